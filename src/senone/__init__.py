@@ -1,0 +1,1 @@
+"""Train speech acoustic models, and align and recognise with them."""

@@ -1,0 +1,39 @@
+"""Array type names, and helpers for ragged data kept as one flat array plus offsets."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Bool = NDArray[np.bool_]
+F32 = NDArray[np.float32]
+F64 = NDArray[np.float64]
+I32 = NDArray[np.int32]
+I64 = NDArray[np.int64]
+
+
+def offsets_of(lengths: ArrayLike) -> I64:
+    """[n] lengths to [n + 1] offsets: item i is `flat[offsets[i]:offsets[i + 1]]`."""
+    return np.concatenate([[0], np.cumsum(np.asarray(lengths, np.int64))]).astype(np.int64)
+
+
+def owners_of(offsets: Array) -> I64:
+    """For each element of the flat array, the item that it belongs to."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def ranges(starts: Array, lengths: Array) -> I64:
+    """`arange(start, start + length)` for each pair, concatenated."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def batches_of(offsets: Array, size: int) -> list[range]:
+    """Cut items into consecutive runs of about `size` elements; a longer item is never split.
+
+    The cuts depend only on the data, so sums over batches do not depend on the thread count.
+    """
+    marks = np.searchsorted(offsets, np.arange(offsets[0] + size, offsets[-1], size))
+    cuts = sorted({0, *marks.tolist(), len(offsets) - 1})
+    return [range(first, stop) for first, stop in zip(cuts, cuts[1:], strict=False)]

@@ -1,0 +1,37 @@
+"""The `senone` command. Each command's file imports the library only when it runs."""
+
+import importlib
+
+import typer
+
+from senone.cli.terminal import reported_errors
+
+# In the order of `--help`. Each module has a function `command`, or a Typer group `app`.
+_COMMANDS = ["demo", "train", "align", "decode", "score", "lm", "features", "lda", "info"]
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Train speech acoustic models, and align and recognise with them.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(lambda: None)
+    for name in _COMMANDS:
+        try:
+            module = importlib.import_module(f"senone.cli.{name}")
+        except ModuleNotFoundError:  # TEMP
+            continue
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(module.command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with reported_errors():
+        build_app()(arguments, prog_name="senone")

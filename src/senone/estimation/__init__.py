@@ -1,0 +1,1 @@
+"""Map-and-add over batches of data."""
