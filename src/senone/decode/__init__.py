@@ -1,0 +1,1 @@
+"""Recognition: the search, and error rates."""

@@ -1,0 +1,1 @@
+"""Back-off n-gram models: reading, writing, training, pruning and scoring."""
