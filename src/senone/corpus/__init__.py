@@ -1,0 +1,1 @@
+"""What users bring: audio, transcripts and lexicons, in the layouts that they already have."""
