@@ -1,0 +1,1 @@
+"""Front ends, pipeline steps, the feature cache, and feature files."""
