@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from senone.arrays import F32, Array
-from senone.corpus.audio_file import open_audio, read_frames
+from senone.corpus.audio_file import AudioFile, AudioInfo
 from senone.corpus.utterance import Recording, Samples
 from senone.errors import SenoneError
+
+__all__ = ["FULL_SCALE", "Audio", "AudioInfo", "audio_info", "read_audio", "span_of"]
 
 FULL_SCALE = 32768.0
 """Samples are scaled as 16-bit integers are, which is what Kaldi's and HTK's features assume."""
@@ -20,21 +22,6 @@ MAX_OVERSHOOT = 0.5
 _LOUDEST = 1e6
 """Times full scale. Beyond this the data is not sound, and its power would overflow float32."""
 _IN_MEMORY = "audio array"
-
-
-@dataclass(frozen=True)
-class AudioInfo:
-    """The shape of a whole recording."""
-
-    rate: int
-    channels: int
-    frames: int
-    """Samples in each channel."""
-
-    @property
-    def duration(self) -> float:
-        """Seconds."""
-        return self.frames / self.rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +42,8 @@ def audio_info(source: Recording | Samples) -> AudioInfo:
     if isinstance(source, Samples):
         frames, channels = _as_frames(source).shape
         return AudioInfo(int(source.rate), channels, frames)
-    with open_audio(source.path) as file:
-        return AudioInfo(file.samplerate, file.channels, file.frames)
+    with AudioFile(source.path) as file:
+        return file.info
 
 
 def read_audio(source: Recording | Samples, rate: int | None = None) -> Audio:
@@ -68,9 +55,9 @@ def read_audio(source: Recording | Samples, rate: int | None = None) -> Audio:
         info = audio_info(source)
         samples = _mono(_IN_MEMORY, _to_unit_scale(_as_frames(source)), channel=None)
     else:
-        with open_audio(source.path) as file:
-            info = AudioInfo(file.samplerate, file.channels, file.frames)
-            frames = read_frames(source.path, file, *span_of(source, info))
+        with AudioFile(source.path) as file:
+            info = file.info
+            frames = file.read(*span_of(source, info))
         samples = _mono(source.path, frames, source.channel)
     duration = len(samples) / info.rate
     if rate is not None and rate != info.rate:
