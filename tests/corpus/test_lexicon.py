@@ -195,3 +195,15 @@ def test_real_cmu_dictionary(corpora):
     lexicon = read_lexicon(corpora / "libri" / "lexicon.txt")
     assert len(lexicon.phones) == 39
     assert len(lexicon.pronunciations("READ")) == 2
+
+
+def test_any_text_gives_a_sound_lexicon_or_a_clear_error(read):
+    rng = random.Random(0)
+    pieces = [*"a1é'\"\\[]#.,-  \t\n\u00a0\u200b", "0.5", "(2)", " sp", "\\040", "1e9", ";;;"]
+    for _ in range(1500):
+        try:
+            lexicon = read("".join(rng.choices(pieces, k=rng.randrange(16))))
+        except SenoneError:
+            continue
+        assert contents(Lexicon.from_state(lexicon.to_state())) == contents(lexicon)
+        assert all(contents(lexicon).values())
