@@ -1,13 +1,14 @@
 """A front end's settings turned into tables, and their use on one signal."""
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import xxhash
 from numpy.typing import ArrayLike
 
-from senone.arrays import F32, F64, I64
+from senone.arrays import F32, F64, I64, Array
 from senone.errors import UsageError
 from senone.features.filterbank import autocorrelation_basis, dct_basis, mel_filters
 from senone.features.lpc import replace_by_cepstra
@@ -17,7 +18,7 @@ from senone.simd import LANES
 if TYPE_CHECKING:
     from senone.features.frontend import FrontEnd
 
-_WINDOWS = {
+_WINDOWS: dict[str, Callable[[int], Array]] = {
     "povey": lambda length: np.hanning(length) ** 0.85,
     "hamming": np.hamming,
     "hann": np.hanning,

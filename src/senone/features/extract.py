@@ -1,6 +1,7 @@
 """From a corpus's utterances to their front-end features."""
 
 import dataclasses
+import math
 import statistics
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from senone.errors import Problem, SenoneError
 from senone.estimation.workers import Workers
 from senone.features.cache import Extracted, FeatureCache
 from senone.features.featureset import FeatureSet, FrameCollector
-from senone.features.formats import read_features, stored_shift_ms
+from senone.features.formats import read_features
 from senone.features.frontend import FrontEnd
 
 Source = TypeVar("Source")
@@ -27,6 +28,8 @@ _PROBES = 50
 """Files opened to choose the rate or the dimension."""
 _UPSAMPLED_SHARE = 0.1
 """So few recordings of a lower rate do not cost the others their bandwidth."""
+_SHIFT_TOLERANCE = 0.01
+"""A nominal 10 ms may have been cut to whole samples."""
 
 _BATCH_SECONDS = 120.0
 _FILE_OVERHEAD_SECONDS = 0.5
@@ -54,15 +57,18 @@ def resolve_front_end(front_end: FrontEnd, utterances: Sequence[Utterance]) -> F
 def _resolve_precomputed(
     front_end: FrontEnd, stored: Sequence[StoredFeatures | FeatureArray]
 ) -> FrontEnd:
+    def inspect(source: StoredFeatures | FeatureArray) -> tuple[int, float]:
+        frames, shift = read_features(source)
+        return frames.shape[1], round(shift * 1000, 4) if shift else front_end.shift_ms
+
     # If nothing can be read, any dimension will do: `extract` then says what is wrong with each.
-    dimensions = _probe(lambda source: read_features(source).shape[1], stored) or [1]
-    shifts = [shift for shift in _probe(stored_shift_ms, stored) if shift] or [front_end.shift_ms]
+    dimension, shift_ms = statistics.mode(_probe(inspect, stored) or [(1, front_end.shift_ms)])
     return FrontEnd(
         "precomputed",
         window_ms=front_end.window_ms,
-        shift_ms=statistics.mode(shifts),
+        shift_ms=shift_ms,
         centred=front_end.centred,
-        stored_dimension=front_end.stored_dimension or statistics.mode(dimensions),
+        stored_dimension=front_end.stored_dimension or dimension,
     )
 
 
@@ -199,10 +205,15 @@ def _from_stored(source: StoredFeatures | FeatureArray, front_end: FrontEnd) -> 
             f"precomputed features, where audio is needed to compute {front_end.kind.upper()}. "
             "Supply the recording."
         )
-    frames = read_features(source)
+    frames, shift = read_features(source)
     if frames.shape[1] != front_end.dimension:
         raise SenoneError(
             f"features of {frames.shape[1]} dimensions, where {front_end.dimension} are needed. "
+            "Make all features with the same settings."
+        )
+    if shift and not math.isclose(shift, front_end.shift, rel_tol=_SHIFT_TOLERANCE):
+        raise SenoneError(
+            f"frames {shift * 1000:g} ms apart, where {front_end.shift_ms:g} ms is needed. "
             "Make all features with the same settings."
         )
     return frames

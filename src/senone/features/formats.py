@@ -1,6 +1,9 @@
 """Precomputed features, from whichever kind of file or array holds them."""
 
+import math
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +12,27 @@ from senone.corpus.utterance import FeatureArray, StoredFeatures
 from senone.errors import SenoneError
 from senone.features.featureset import as_frames
 from senone.features.htk_files import read_htk
-from senone.files import unreadable
+from senone.files import read_text, unreadable
+
+SHIFT_FILE = "frame_shift"
+"""Kaldi's name for a file that holds the seconds between frames."""
 
 
-def read_features(source: StoredFeatures | FeatureArray) -> F32:
-    """Finite, non-empty [T, D] frames."""
-    array = np.asarray(source.frames) if isinstance(source, FeatureArray) else _read_file(source)
-    where = "" if isinstance(source, FeatureArray) else f"{source.path}: "
+class Precomputed(NamedTuple):
+    frames: F32
+    """[T, D], finite and not empty."""
+    shift: float | None
+    """Seconds, if an HTK header or a `SHIFT_FILE` beside the features records it."""
+
+
+def read_features(source: StoredFeatures | FeatureArray) -> Precomputed:
+    if isinstance(source, FeatureArray):
+        return Precomputed(_checked(np.asarray(source.frames), where=""), None)
+    array, shift = _read_file(source)
+    return Precomputed(_checked(array, where=f"{source.path}: "), shift)
+
+
+def _checked(array: Array, where: str) -> F32:
     if array.ndim != 2 or array.dtype.kind not in "fiu":
         raise SenoneError(
             f"{where}an array of {array.dtype} with shape {array.shape}. "
@@ -34,22 +51,26 @@ def read_features(source: StoredFeatures | FeatureArray) -> F32:
     return frames
 
 
-def stored_shift_ms(source: StoredFeatures | FeatureArray) -> float | None:
-    """The time between frames, if the file records it."""
-    if isinstance(source, StoredFeatures) and source.kind == "htk":
-        milliseconds = round(read_htk(source.path).shift * 1000, 4)
-        return milliseconds if milliseconds > 0 else None
-    return None
-
-
-def _read_file(source: StoredFeatures) -> Array:
-    if source.kind == "kaldi":
-        from senone.features.kaldi_files import read_kaldi_matrix
-
-        return read_kaldi_matrix(source.path, source.offset)
+def _read_file(source: StoredFeatures) -> tuple[Array, float | None]:
+    """The matrix, and the frame shift in seconds if it is recorded."""
     if source.kind == "htk":
-        return read_htk(source.path).frames
-    return _read_numpy(source.path)
+        frames, shift, _ = read_htk(source.path)
+        return frames, shift if shift > 0 else None
+    if source.kind == "numpy":
+        return _read_numpy(source.path), _shift_beside(source.path)
+    from senone.features.kaldi_files import read_kaldi_matrix
+
+    return read_kaldi_matrix(source.path, source.offset), _shift_beside(source.path)
+
+
+def _shift_beside(path: Path) -> float | None:
+    file = path.with_name(SHIFT_FILE)
+    if not file.is_file():
+        return None
+    with suppress(ValueError):
+        if 0 < (shift := float(read_text(file))) < math.inf:
+            return shift
+    raise SenoneError(f"{file}: not a frame shift. Write the seconds between frames, like 0.01.")
 
 
 def _read_numpy(path: Path) -> Array:

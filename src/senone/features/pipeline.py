@@ -16,6 +16,7 @@ from senone.features.frontend import FrontEnd
 from senone.features.settings import check_keys
 from senone.features.steps import Step, step_from_state
 from senone.features.stream import FeatureStream
+from senone.files import PathLike, read_text
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,18 @@ class Pipeline:
             raise UsageError('Features: `steps` must be a list, like [{name = "deltas"}].')
         front_end = FrontEnd.from_state(table.get("front_end", {}))
         return cls(front_end, tuple(map(step_from_state, steps)))
+
+    @classmethod
+    def from_toml(cls, path: PathLike) -> Self:
+        """From a file with a table `front_end` and a list of tables `steps`."""
+        import tomllib
+
+        try:
+            return cls.from_state(tomllib.loads(read_text(path)))
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f"{path}: not valid TOML ({error}). Correct that place.") from None
+        except UsageError as error:
+            raise UsageError(f"{path}: {error}") from None
 
 
 def apply_steps(features: FeatureSet, steps: Sequence[Step], workers: Workers) -> FeatureSet:

@@ -141,7 +141,8 @@ class Normalise(Step):
         totals = np.zeros((2, len(counts), stream.dimension))
         parts = workers.map(lambda b: _moments(stream.read(b), stream.offsets(b)), batches)
         for batch, moments in zip(batches, parts, strict=True):
-            np.add.at(totals, (slice(None), speakers[batch.start : batch.stop]), moments)
+            for total, part in zip(totals, moments, strict=True):
+                np.add.at(total, speakers[batch.start : batch.stop], part)
         means, scales = self._estimate(totals, counts)
 
         def read(batch: range) -> F32:
@@ -267,7 +268,7 @@ class Dct(Step):
 
     def apply(self, frames: F32, offsets: I64) -> F32:
         bands = frames.shape[1] // self.frames
-        patches = frames.reshape(-1, bands)
+        patches: Array = frames.reshape(-1, bands)
         if self.frequency:
             patches = patches @ dct_basis(self.frequency, bands).T.astype(np.float32)
         patches = patches.reshape(len(frames), self.frames, patches.shape[1])
