@@ -2,7 +2,7 @@
 
 Sixteen frames go through it at once, one in each vector lane, so every stage is scalar code on
 vectors, and nothing but the result leaves the cache. That is why the FFT is written out here: a
-library FFT alone takes several times as long as this whole loop.
+library's FFT alone takes about twice as long as this whole loop.
 
 A "row" of a work array is one vector: row i is `array[i * LANES : (i + 1) * LANES]`.
 """
