@@ -216,7 +216,7 @@ def _put_number(text: Bytes, position: int, millionths: int) -> int:
 
 @kernel
 def _format(ngrams: I32, millionths: I64, letters: Bytes, first: I64, text: Bytes) -> int:
-    position = np.int64(0)
+    position = 0
     for row in range(len(ngrams)):
         position = _put_number(text, position, millionths[row, 0])
         for column in range(ngrams.shape[1]):
@@ -231,4 +231,4 @@ def _format(ngrams: I32, millionths: I64, letters: Bytes, first: I64, text: Byte
             position = _put_number(text, position + 1, millionths[row, 1])
         text[position] = _NEWLINE
         position += 1
-    return int(position)
+    return position

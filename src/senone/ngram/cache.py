@@ -38,6 +38,10 @@ def load_model(path: PathLike) -> BackoffModel:
     return model
 
 
+def as_model(model: BackoffModel | PathLike) -> BackoffModel:
+    return model if isinstance(model, BackoffModel) else load_model(model)
+
+
 def _content_hash(path: PathLike) -> str:
     digest = xxhash.xxh3_128()
     try:

@@ -42,12 +42,26 @@ class NgramTree:
             numbers = self.history[numbers]
         return words
 
+    def suffixes(self) -> I32:
+        """[N] each n-gram without its first word. The tree must hold all of these."""
+        size = self.offsets[1]
+        suffix = np.full(len(self.word), EMPTY, np.int32)
+        for order in range(2, self.order + 1):
+            level, shorter = self.level(order), self.level(order - 1)
+            keys = self.history[shorter].astype(np.int64) * size + self.word[shorter]
+            wanted = suffix[self.history[level]].astype(np.int64) * size + self.word[level]
+            suffix[level] = shorter.start + np.searchsorted(keys, wanted)
+        return suffix
+
     def subtree(self, keep: Bool) -> "NgramTree":
-        """The chosen n-grams, which must include every unigram and their own prefixes."""
+        """The chosen n-grams, which must include every unigram and their own prefixes.
+
+        Orders that are left empty go.
+        """
         before = offsets_of(keep)
         history = self.history[keep]
         renumbered = np.where(history == EMPTY, EMPTY, before[history]).astype(np.int32)
-        return NgramTree(before[self.offsets], renumbered, self.word[keep])
+        return NgramTree(np.unique(before[self.offsets]), renumbered, self.word[keep])
 
 
 @dataclass(frozen=True)
