@@ -1,1 +1,37 @@
 """Train speech acoustic models, and align and recognise with them."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from senone.align.alignment import Alignment as Alignment
+    from senone.api import Model as Model
+    from senone.api import load as load
+    from senone.api import train as train
+    from senone.corpus.lexicon import Lexicon as Lexicon
+    from senone.corpus.utterance import FeatureArray as FeatureArray
+    from senone.corpus.utterance import Recording as Recording
+    from senone.corpus.utterance import Samples as Samples
+    from senone.corpus.utterance import Utterance as Utterance
+    from senone.errors import SenoneError as SenoneError
+
+# Imported on first use, so that `senone --help` need not load NumPy and Numba.
+_EXPORTS = {
+    "align.alignment": ["Alignment"],
+    "api": ["Model", "load", "train"],
+    "corpus.lexicon": ["Lexicon"],
+    "corpus.utterance": ["FeatureArray", "Recording", "Samples", "Utterance"],
+    "errors": ["SenoneError"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'senone' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"senone.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

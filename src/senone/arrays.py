@@ -1,5 +1,6 @@
 """Array type names, and helpers for ragged data kept as one flat array plus offsets."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -36,4 +37,19 @@ def batches_of(offsets: Array, size: int) -> list[range]:
     """
     marks = np.searchsorted(offsets, np.arange(offsets[0] + size, offsets[-1], size))
     cuts = sorted({0, *marks.tolist(), len(offsets) - 1})
-    return [range(first, stop) for first, stop in zip(cuts, cuts[1:], strict=False)]
+    return [range(first, stop) for first, stop in pairwise(cuts)]
+
+
+def sum_rows(values: Array, groups: Array, count: int) -> F64:
+    """[n, width] values summed by their [n] groups, as [count, width]."""
+    totals = np.zeros((count, values.shape[1]))
+    order = np.argsort(groups, kind="stable")
+    present, firsts = np.unique(groups[order], return_index=True)
+    totals[present] = np.add.reduceat(values[order], firsts, dtype=np.float64)
+    return totals
+
+
+def check_offsets(offsets: Array, total: int, what: str) -> None:
+    """Raise ValueError unless `offsets` cuts `total` elements into items that are not empty."""
+    if offsets[0] != 0 or offsets[-1] != total or (np.diff(offsets) < 1).any():
+        raise ValueError(f"the offsets of the {what} do not fit their number")

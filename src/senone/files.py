@@ -53,6 +53,15 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             partial.unlink()
 
 
+def check_writable(path: PathLike) -> None:
+    """Fail now, rather than after a long run, if the file `path` could not be written."""
+    if Path(path).is_dir():
+        raise SenoneError(f"{path}: is a folder. Give the name of the file to write.")
+    folder = next(parent for parent in Path(path).absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise SenoneError(f"{path}: cannot be written in {folder}. Choose another place.")
+
+
 def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic_path(path) as partial:

@@ -1,7 +1,7 @@
 """Sixteen floats as one value inside Numba kernels.
 
 The type is LLVM's portable vector, so it names no instruction set. It exists because Numba's
-automatic vectoriser cannot keep a tile of sums in registers. `+`, `-` and `*` work on two vectors.
+automatic vectoriser cannot keep a tile of sums in registers. `+ - * /` work on two vectors.
 Indices count elements of a C-contiguous array as if it were flat, and are not checked.
 """
 
@@ -10,17 +10,30 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike
+
+from senone.arrays import Array
 
 LANES = 16
 
 Vector = Any
 """What the functions here take and return; it exists only in compiled code."""
 
+_CACHE_LINE = 64
 _INTS = ir.VectorType(ir.IntType(32), LANES)
+
+
+def aligned_rows(count: int, width: int = LANES, dtype: DTypeLike = np.float32) -> Array:
+    """Zeros in `count` rows of whole vectors, at least `width` wide, that start on cache lines."""
+    width += -width % LANES
+    room = np.zeros(count * width + LANES, dtype)
+    skip = -room.ctypes.data % _CACHE_LINE // room.itemsize
+    return room[skip : skip + count * width].reshape(count, width)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -159,6 +172,7 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 maximum = _binary(_maximum)
 
 

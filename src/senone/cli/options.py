@@ -27,3 +27,8 @@ Channel = Annotated[
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", min=1, metavar="N", help="Threads.  [default: every core]")
 ]
+
+
+def channel_index(channel: int | None) -> int | None:
+    """The command line counts channels from 1, and the library from 0."""
+    return None if channel is None else channel - 1

@@ -1,0 +1,1 @@
+"""Aligning a corpus, and writing the result."""

@@ -1,0 +1,171 @@
+"""Alignments as files: one per recording, in folders that mirror the corpus."""
+
+import bisect
+import csv
+import io
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from senone.align.alignment import Alignment, Interval, StateName
+from senone.corpus.utterance import Recording
+from senone.errors import UsageError
+from senone.files import PathLike, atomic_path, write_text
+from senone.progress import Progress
+
+_MLF_NAME = "alignment.mlf"
+_HTK_UNITS_PER_SECOND = 10_000_000
+
+
+def check_format(format: str) -> None:
+    if format not in FORMATS:
+        raise UsageError(f"Unknown format `{format}`. Choose from: {', '.join(FORMATS)}.")
+
+
+def write_alignments(
+    alignments: Iterable[Alignment], folder: PathLike, format: str, progress: Progress | None = None
+) -> None:
+    check_format(format)
+    recordings: dict[str, list[Alignment]] = {}
+    for alignment in sorted(alignments, key=lambda a: (a.utterance.output, a.start)):
+        recordings.setdefault(alignment.utterance.output, []).append(alignment)
+    if format == "mlf":
+        write_text(Path(folder, _MLF_NAME), _mlf(recordings))
+        return
+    with (progress or Progress()).task("Writing", len(recordings)) as advance:
+        for output, members in recordings.items():
+            _WRITERS[format](members, Path(folder, output))
+            advance(1)
+
+
+def write_textgrid(alignments: Sequence[Alignment], path: PathLike) -> None:
+    """The utterances of one recording, in order of time. Several speakers get tiers each."""
+    from praatio import textgrid
+
+    duration = alignments[0].recording_duration
+    grid = textgrid.Textgrid(0, duration)
+    tracks = _tracks(alignments)
+    for name, members in tracks.items():
+        for tier in ("words", "phones"):
+            entries = [i for a in members for i in getattr(a, tier) if i.label and i.end > i.start]
+            title = f"{name} - {tier}" if len(tracks) > 1 else tier
+            grid.addTier(textgrid.IntervalTier(title, entries, 0, duration))
+    with atomic_path(path) as partial:
+        grid.save(str(partial), "long_textgrid", True, minimumIntervalLength=None)
+
+
+def _tracks(alignments: Sequence[Alignment]) -> dict[str, list[Alignment]]:
+    """By speaker. A tier cannot hold overlaps, so such utterances go to `speaker (2)` and so on."""
+    tracks: dict[str, list[Alignment]] = {}
+    for alignment in alignments:
+        name, number = alignment.utterance.speaker, 1
+        while name in tracks and tracks[name][-1].end > alignment.start:
+            number += 1
+            name = f"{alignment.utterance.speaker} ({number})"
+        tracks.setdefault(name, []).append(alignment)
+    return tracks
+
+
+def _named(stem: Path, suffix: str) -> Path:
+    return stem.with_name(stem.name + suffix)
+
+
+def _write_ctm(alignments: Sequence[Alignment], stem: Path) -> None:
+    recording = "_".join(stem.name.split())
+    for suffix, tier in ((".ctm", "words"), (".phones.ctm", "phones")):
+        rows = sorted(
+            (_channel(alignment), interval)
+            for alignment in alignments
+            for interval in getattr(alignment, tier)
+            if interval.label
+        )
+        lines = (
+            f"{recording} {channel} {start:.4f} {end - start:.4f} {label}\n"
+            for channel, (start, end, label) in rows
+        )
+        write_text(_named(stem, suffix), "".join(lines))
+
+
+def _channel(alignment: Alignment) -> int:
+    source = alignment.utterance.source
+    return 1 + (source.channel or 0) if isinstance(source, Recording) else 1
+
+
+def _write_json(alignments: Sequence[Alignment], stem: Path) -> None:
+    utterances = [
+        {
+            "id": alignment.utterance.id,
+            "speaker": alignment.utterance.speaker,
+            "start": alignment.start,
+            "end": alignment.end,
+            "log_likelihood": alignment.log_likelihood,
+            "words": [interval._asdict() for interval in alignment.words],
+            "phones": [interval._asdict() for interval in alignment.phones],
+        }
+        for alignment in alignments
+    ]
+    document = {"duration": alignments[0].recording_duration, "utterances": utterances}
+    write_text(_named(stem, ".json"), json.dumps(document, ensure_ascii=False) + "\n")
+
+
+def _write_csv(alignments: Sequence[Alignment], stem: Path) -> None:
+    rows = (
+        (_as_text(a.utterance.id), _as_text(a.utterance.speaker), tier, start, end, _as_text(label))
+        for a in alignments
+        for tier in ("words", "phones")
+        for start, end, label in getattr(a, tier)
+    )
+    text = io.StringIO()
+    header = ("utterance", "speaker", "tier", *Interval._fields)
+    csv.writer(text, lineterminator="\n").writerows([header, *rows])
+    write_text(_named(stem, ".csv"), text.getvalue())
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if len(cell) > 1 and cell[0] in "=+-@\t\r" else cell
+
+
+def _write_states(alignments: Sequence[Alignment], stem: Path) -> None:
+    lines = ["\t".join(("utterance", "frame", *StateName._fields))]
+    for alignment in alignments:
+        text = {name: "\t".join(map(str, name)) for name in set(alignment.states)}
+        named = enumerate(alignment.states)
+        lines += (f"{alignment.utterance.id}\t{frame}\t{text[name]}" for frame, name in named)
+    write_text(_named(stem, STATES_SUFFIX), "\n".join(lines) + "\n")
+
+
+def _mlf(recordings: dict[str, list[Alignment]]) -> str:
+    """Phones with times; a word follows its first phone. Segments are named by their ids."""
+    lines = ["#!MLF!#"]
+    for output, alignments in recordings.items():
+        for alignment in alignments:
+            name = output if len(alignments) == 1 else alignment.utterance.id
+            lines.append(_htk_string(f"*/{name}.lab", quoted=True))
+            starts = [word.start for word in alignment.words]
+            for start, end, label in alignment.phones:
+                times = (str(round(time * _HTK_UNITS_PER_SECOND)) for time in (start, end))
+                word = alignment.words[bisect.bisect(starts, start) - 1]
+                labels = [label or alignment.silence]
+                labels += [word.label] if word.label and word.start == start else []
+                lines.append(" ".join([*times, *map(_htk_string, labels)]))
+            lines.append(".")
+    return "\n".join(lines) + "\n"
+
+
+def _htk_string(text: str, quoted: bool = False) -> str:
+    """HTK would read a leading quote as opening a string, and a number as a score."""
+    if not quoted and text[0] not in "'\"0123456789+-./" and "\\" not in text:
+        return text
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+STATES_SUFFIX = ".states"
+_WRITERS: dict[str, Callable[[Sequence[Alignment], Path], None]] = {
+    "textgrid": lambda alignments, stem: write_textgrid(alignments, _named(stem, ".TextGrid")),
+    "ctm": _write_ctm,
+    "json": _write_json,
+    "csv": _write_csv,
+    "states": _write_states,
+}
+FORMATS = (*_WRITERS, "mlf")

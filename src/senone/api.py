@@ -1,0 +1,132 @@
+"""The public verbs, and the `Model` whose methods call the layers below."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from senone.align.aligner import CorpusAlignment, align_corpus
+from senone.align.alignment import Alignment
+from senone.align.writers import check_format, write_alignments
+from senone.archive import State
+from senone.corpus.layouts import as_corpus
+from senone.corpus.lexicon import Lexicon, read_lexicon
+from senone.corpus.utterance import Corpus, Samples, Utterance
+from senone.errors import NothingUsableError, Problem, SenoneError
+from senone.estimation.workers import Workers
+from senone.files import PathLike, check_writable
+from senone.model.acoustic import AcousticModel, load_model, save_model
+from senone.model.summary import summarise
+from senone.model.vocabulary import with_lexicon
+from senone.progress import Progress
+from senone.training.checkpoint import checkpoint_path
+from senone.training.recipe import Recipe, load_recipe
+from senone.training.run import train_model
+
+CorpusLike = PathLike | Corpus | Iterable[Utterance]
+"""A folder or file in any layout that senone reads, or utterances made in code."""
+LexiconLike = PathLike | Lexicon | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A trained model. It never changes, so threads may share it."""
+
+    acoustic: AcousticModel
+    problems: tuple[Problem, ...] = ()
+    """The inputs that `train` left out, with the reasons. Not saved."""
+    unknown_words: Counter[str] = field(default_factory=Counter)
+    """The words that `train` took as spoken noise. Not saved."""
+
+    def save(self, path: PathLike) -> None:
+        save_model(self.acoustic, path)
+
+    def info(self) -> State:
+        """What `senone info --json` prints."""
+        return summarise(self.acoustic)
+
+    def with_lexicon(self, lexicon: LexiconLike) -> "Model":
+        """This model with more words. For a word that it knows, the new pronunciations hold."""
+        return Model(with_lexicon(self.acoustic, _as_lexicon(lexicon)))
+
+    def align(self, samples: ArrayLike, rate: int, text: str) -> Alignment:
+        """Align [n] or [n, channels] samples, as floats in [-1, 1] or integers, with their text."""
+        clip = Utterance("clip", "speaker", Samples(np.asarray(samples), rate), text, "clip")
+        try:
+            with Workers(1) as workers:
+                result = align_corpus(self.acoustic, as_corpus([clip]), workers, cache=False)
+        except NothingUsableError as error:
+            raise SenoneError(f"The clip cannot be aligned: {error.problems[0].reason}") from None
+        return result.alignments[0]
+
+    def align_corpus(
+        self,
+        corpus: CorpusLike,
+        *,
+        output: PathLike | None = None,
+        format: str = "textgrid",
+        utterance_list: PathLike | None = None,
+        channel: int | None = None,
+        jobs: int | None = None,
+        progress: Progress | None = None,
+    ) -> CorpusAlignment:
+        """Align every utterance and, given an `output` folder, write the files.
+
+        `channel` counts from 0. See the result's `problems` for what was left out.
+        """
+        check_format(format)
+        listed = as_corpus(corpus, utterance_list=utterance_list, channel=channel)
+        with Workers(jobs, progress) as workers:
+            result = align_corpus(self.acoustic, listed, workers)
+        if output is not None:
+            write_alignments(result, output, format, progress)
+        return result
+
+    def __repr__(self) -> str:
+        mixtures = self.acoustic.mixtures
+        return f"<Model of {mixtures.senone_count} states and {mixtures.gaussian_count} Gaussians>"
+
+
+def load(path: PathLike) -> Model:
+    return Model(load_model(path))
+
+
+def train(
+    corpus: CorpusLike,
+    lexicon: LexiconLike = None,
+    *,
+    output: PathLike | None = None,
+    recipe: PathLike | Recipe = "default",
+    until: str | None = None,
+    states: int | None = None,
+    gaussians: int | None = None,
+    utterance_list: PathLike | None = None,
+    channel: int | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Train a model. With no lexicon, words are pronounced as they are spelled.
+
+    Given an `output` file, the model is saved there, and a run that was killed resumes.
+    `channel` counts from 0. See the model's `problems` for what was left out.
+    """
+    plan = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
+    plan = plan.until(until).sized(states, gaussians)
+    checkpoint = None
+    if output is not None:
+        check_writable(output)
+        checkpoint = checkpoint_path(Path(output))
+    listed = as_corpus(corpus, utterance_list=utterance_list, channel=channel)
+    with Workers(jobs, progress) as workers:
+        trained = train_model(listed, _as_lexicon(lexicon), plan, workers, checkpoint)
+    if output is not None and checkpoint is not None:
+        save_model(trained.model, output)
+        checkpoint.unlink(missing_ok=True)
+    return Model(trained.model, trained.problems, trained.unknown_words)
+
+
+def _as_lexicon(lexicon: LexiconLike) -> Lexicon | None:
+    return lexicon if lexicon is None or isinstance(lexicon, Lexicon) else read_lexicon(lexicon)

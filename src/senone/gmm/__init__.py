@@ -1,0 +1,1 @@
+"""Diagonal Gaussian mixtures: scoring, statistics, updates and growth."""

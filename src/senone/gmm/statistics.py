@@ -1,0 +1,176 @@
+"""The sufficient statistics of mixtures, gathered senone by senone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from senone import simd
+from senone.arrays import F32, F64, I32, I64, Array, batches_of, offsets_of
+from senone.estimation.workers import Workers
+from senone.gmm.mixtures import Mixtures
+from senone.gmm.scoring import BLOCK, ScoreCache, Scorer, new_cache, score_mixture, set_lane
+from senone.jit import helper, kernel
+
+_ENTRIES_PER_TASK = 32_768
+_NEGLIGIBLE = 1e-6
+"""A Gaussian gets nothing from a frame of which it holds less."""
+
+
+class Labels(NamedTuple):
+    """Entry i gives `weights[i]` of frame `rows[i]` to `classes[i]` (senones, as a rule)."""
+
+    rows: I32
+    classes: I32
+    weights: F32
+
+
+class ClassFrames(NamedTuple):
+    """The same entries grouped by class, so that a senone is scored on full blocks of frames."""
+
+    starts: I64
+    """[classes + 1], into the entries"""
+    rows: I32
+    weights: F32
+
+
+def group_by_class(parts: Sequence[Labels], class_count: int) -> ClassFrames:
+    counts = np.zeros(class_count, np.int64)
+    for part in parts:
+        counts += np.bincount(part.classes, minlength=class_count)
+    starts = offsets_of(counts)
+    grouped = ClassFrames(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32))
+    cursors = starts[:-1].copy()
+    for part in parts:
+        _scatter(part, cursors, grouped)
+    return grouped
+
+
+@kernel
+def _scatter(labels: Labels, cursors: I64, grouped: ClassFrames) -> None:
+    for i in range(len(labels.rows)):
+        at = cursors[labels.classes[i]]
+        grouped.rows[at], grouped.weights[at] = labels.rows[i], labels.weights[i]
+        cursors[labels.classes[i]] = at + 1
+
+
+@dataclass(frozen=True, eq=False)
+class MixtureStatistics:
+    moments: F64
+    """[gaussians, 1 + 2 * dimension]: the posterior-weighted sums of 1, x and x squared"""
+    log_likelihood: float
+    """Of the frames given their senones, weighted and summed"""
+
+    def __add__(self, other: "MixtureStatistics") -> "MixtureStatistics":
+        return MixtureStatistics(
+            self.moments + other.moments, self.log_likelihood + other.log_likelihood
+        )
+
+
+def split_moments(moments: F64) -> tuple[F64, F64, F64]:
+    """Counts [n, 1], sums [n, dimension] and sums of squares [n, dimension]."""
+    dimension = moments.shape[1] // 2
+    return moments[:, :1], moments[:, 1 : 1 + dimension], moments[:, 1 + dimension :]
+
+
+def means_and_variances(moments: F64) -> tuple[F64, F64]:
+    """Maximum-likelihood estimates; zeros for a row with no count."""
+    counts, sums, squares = split_moments(moments)
+    inverse = 1 / np.maximum(counts, 1e-30)
+    means = sums * inverse
+    return means, np.maximum(squares * inverse - means * means, 0)
+
+
+def accumulate(
+    mixtures: Mixtures, frames: F32, grouped: ClassFrames, workers: Workers
+) -> MixtureStatistics:
+    """Share each senone's frames among its Gaussians.
+
+    Tasks own disjoint senones, so threads fill one array and no order of adding arises.
+    """
+    width, scorer = 1 + 2 * mixtures.dimension, mixtures.scorer
+    moments = simd.aligned_rows(mixtures.gaussian_count, width, np.float64)
+
+    def work(senones: range) -> float:
+        powers = simd.aligned_rows(BLOCK, width, np.float64)
+        return _accumulate(
+            scorer, new_cache(scorer), frames, grouped, senones.start, senones.stop, powers, moments
+        )
+
+    total = workers.add(work, batches_of(grouped.starts, _ENTRIES_PER_TASK))
+    return MixtureStatistics(moments[:, :width], total)
+
+
+def class_moments(frames: F32, grouped: ClassFrames, workers: Workers) -> F64:
+    """[classes, 1 + 2 * dimension]: the statistics of one Gaussian per class."""
+    shape = len(grouped.starts) - 1, frames.shape[1]
+    anything = Mixtures.single(np.zeros(shape, np.float32), np.ones(shape, np.float32))
+    return accumulate(anything, frames, grouped, workers).moments
+
+
+@helper
+def block_posteriors(
+    scorer: Scorer, cache: ScoreCache, frames: F32, grouped: ClassFrames, senone: int, entry: int
+) -> tuple[int, float]:
+    """Score a senone on the block of its frames that begins at `entry`.
+
+    Leaves each Gaussian's weighted posteriors in `cache.gaussians`. Returns the number of frames
+    and their weighted log-likelihood.
+    """
+    size = min(BLOCK, grouped.starts[senone + 1] - entry)
+    for lane in range(BLOCK):
+        # Spare lanes repeat a frame with no weight, since stale ones might score NaN.
+        set_lane(cache.block, lane, frames, grouped.rows[entry + min(lane, size - 1)])
+        cache.scores[0, lane] = grouped.weights[entry + lane] if lane < size else 0
+        upcoming = grouped.rows[min(entry + lane + BLOCK, len(grouped.rows) - 1)]
+        for d in range(0, frames.shape[1] + simd.LANES - 1, simd.LANES):
+            simd.prefetch(frames, upcoming * frames.shape[1] + d)
+    first, stop = scorer.starts[senone], scorer.starts[senone + 1]
+    scores, total = score_mixture(scorer.coefficients, first, stop, cache.block, cache.gaussians)
+    weights = simd.load(cache.scores, 0)
+    scale = weights / total
+    for g in range(stop - first):
+        simd.store(cache.gaussians, g * BLOCK, simd.load(cache.gaussians, g * BLOCK) * scale)
+    simd.store(cache.scores, 0, scores * weights)
+    log_likelihood = 0.0
+    for lane in range(size):
+        log_likelihood += cache.scores[0, lane]
+    return size, log_likelihood
+
+
+@kernel
+def _accumulate(
+    scorer: Scorer,
+    cache: ScoreCache,
+    frames: F32,
+    grouped: ClassFrames,
+    first_senone: int,
+    stop_senone: int,
+    powers: F64,
+    moments: Array,
+) -> float:
+    dimension, width = frames.shape[1], powers.shape[1]
+    total = 0.0
+    for senone in range(first_senone, stop_senone):
+        first, stop = scorer.starts[senone], scorer.starts[senone + 1]
+        for entry in range(grouped.starts[senone], grouped.starts[senone + 1], BLOCK):
+            size, log_likelihood = block_posteriors(scorer, cache, frames, grouped, senone, entry)
+            total += log_likelihood
+            for lane in range(size):
+                row = np.uintp(grouped.rows[entry + lane])
+                powers[lane, 0] = 1
+                for d in range(dimension):
+                    x = np.float64(frames[row, d])
+                    powers[lane, np.uintp(1 + d)] = x
+                    powers[lane, np.uintp(1 + dimension + d)] = x * x
+            for g in range(stop - first):
+                for lane in range(size):
+                    posterior = cache.gaussians[g, lane]
+                    if posterior > _NEGLIGIBLE:
+                        weight = simd.splat(np.float64(posterior))
+                        for column in range(0, width, simd.LANES):
+                            at = (first + g) * width + column
+                            added = weight * simd.load(powers, lane * width + column)
+                            simd.store(moments, at, simd.load(moments, at) + added)
+    return total

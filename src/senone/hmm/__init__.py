@@ -1,0 +1,1 @@
+"""Units, state tying, utterance graphs, and the search through them."""

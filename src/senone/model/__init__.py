@@ -1,0 +1,1 @@
+"""The acoustic model as one value, and its file."""

@@ -1,0 +1,213 @@
+"""A recipe is data: the features, the shapes of the units, and a list of stages."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field, replace
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+from senone.archive import State
+from senone.arrays import F64
+from senone.errors import SenoneError, UsageError
+from senone.features.pipeline import Pipeline
+from senone.features.settings import (
+    check_keys,
+    check_types,
+    from_table,
+    require,
+    require_ranges,
+    suggestion,
+)
+from senone.files import PathLike, read_text
+from senone.hmm.topology import checked_topology, left_to_right
+
+ALIGNING_PASSES = ("baum-welch", "viterbi")
+PASSES = (*ALIGNING_PASSES, "fixed")
+_MOST_STATES = 200
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The topology of one unit. The first four fields are `left_to_right`'s."""
+
+    states: int = 3
+    skips: bool = False
+    loop: bool = False
+    tee: bool = False
+    matrix: Any = None
+    """Any topology, in place of the fields above."""
+    transparent: bool = False
+
+    def __post_init__(self) -> None:
+        check_types(self, "Units")
+        require_ranges(self, "Units", states=(1, _MOST_STATES))
+        try:
+            self.topology()
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"Units: `matrix` is not a topology: {error}.") from None
+
+    def topology(self) -> F64:
+        if self.matrix is not None:
+            return checked_topology(self.matrix)
+        return left_to_right(self.states, skips=self.skips, loop=self.loop, tee=self.tee)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """docs/training.md describes each field."""
+
+    name: str
+    start: Literal["flat", "tree", "previous"]
+    passes: Any
+    hours: float | None = None
+    shortest: bool = False
+
+    states: int | None = None
+    gaussians: int | None = None
+    size: float = 1.0
+    initialise: Literal["split", "kmeans"] = "split"
+    first_share: float = 0.0
+    growing: int = 0
+
+    word_position: bool = True
+    questions: Any = None
+    least_leaf_frames: float = 100.0
+    least_gain: float = 300.0
+
+    beam: float = 300.0
+    first_acoustic_scale: float = 1.0
+    annealing: int = 0
+    least_posterior: float = 1e-3
+    tied_transitions: bool = False
+
+    variance_floor: float = 0.01
+    absolute_floor: bool = False
+    variance_smoothing: float = 0.0
+    least_gaussian_frames: float = 20.0
+
+    def __post_init__(self) -> None:
+        what = f"Stage `{self.name}`"
+        check_types(self, what)
+        require_ranges(
+            self,
+            what,
+            hours=(1e-4, 1e6),
+            states=(1, 1e6),
+            gaussians=(1, 1e7),
+            size=(1e-3, 1e3),
+            first_share=(0, 1),
+            growing=(0, 1e4),
+            least_leaf_frames=(0, 1e9),
+            least_gain=(0, 1e12),
+            beam=(1e-3, 1e12),
+            first_acoustic_scale=(1e-4, 1),
+            annealing=(0, 1e4),
+            least_posterior=(0, 1),
+            variance_floor=(1e-12, 1e6),
+            variance_smoothing=(0, 1e6),
+            least_gaussian_frames=(1, 1e9),
+        )
+        object.__setattr__(self, "passes", _expanded(self, what))
+        if self.start != "tree" and self.passes and self.passes[0] not in ALIGNING_PASSES:
+            raise UsageError(f"{what}: the first pass must align: `baum-welch` or `viterbi`.")
+        if self.questions is not None:
+            valid = isinstance(self.questions, list) and all(map(_is_words, self.questions))
+            require(self, what, "questions", valid, 'lists of phones, like [["M", "N"], ["S"]]')
+
+
+def _is_words(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(word, str) for word in value)
+
+
+def _expanded(stage: Stage, what: str) -> tuple[str, ...]:
+    """`["viterbi", "fixed*2"]` as `("viterbi", "fixed", "fixed")`."""
+    require(stage, what, "passes", _is_words(stage.passes), 'a list like ["viterbi", "fixed*2"]')
+    passes: list[str] = []
+    for entry in stage.passes:
+        match = re.fullmatch(r"\s*(\S+?)\s*(?:\*\s*([0-9]{1,4})\s*)?", entry)
+        if not match or match[1] not in PASSES:
+            raise UsageError(f"{what}: unknown pass `{entry}`. {suggestion(entry, PASSES)}")
+        passes += [match[1]] * int(match[2] or 1)
+    return tuple(passes)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    features: Pipeline
+    stages: tuple[Stage, ...]
+    units: dict[str, Shape] = field(default_factory=dict)
+    """By phone; `default` is for the phones that are not named."""
+    cross_word: bool = True
+
+    def __post_init__(self) -> None:
+        check_types(self, "Recipe")
+        names = [stage.name for stage in self.stages]
+        starts = [stage.start for stage in self.stages]
+        if starts[:1] != ["flat"] or "flat" in starts[1:]:
+            raise UsageError('The first stage, and no other, must have `start = "flat"`.')
+        if len(set(names)) < len(names):
+            raise UsageError("Two stages have the same name. Give each its own.")
+
+    def shape_of(self, unit: str) -> Shape:
+        return self.units.get(unit) or self.units.get("default") or Shape()
+
+    def until(self, name: str | None) -> "Recipe":
+        names = [stage.name for stage in self.stages]
+        if name is None:
+            return self
+        if name not in names:
+            raise UsageError(f"The recipe has no stage `{name}`. Its stages: {', '.join(names)}.")
+        return replace(self, stages=self.stages[: names.index(name) + 1])
+
+    def sized(self, states: int | None, gaussians: int | None) -> "Recipe":
+        """With these sizes for the last stage, and for earlier ones in proportion to `size`."""
+        last = self.stages[-1]
+
+        def resize(stage: Stage) -> Stage:
+            share = min(stage.size / last.size, 1)
+            sizes = {"states": states, "gaussians": gaussians}
+            scaled: State = {k: max(round(n * share), 1) for k, n in sizes.items() if n is not None}
+            return replace(stage, **scaled)
+
+        for name, count in (("states", states), ("Gaussians", gaussians)):
+            if count is not None and count < 1:
+                raise UsageError(f"The number of {name} must be 1 or more, not {count}.")
+        return replace(self, stages=tuple(map(resize, self.stages)))
+
+
+def shipped_recipes() -> dict[str, str]:
+    """The TOML text of each recipe in the package, by name."""
+    files = sorted(resources.files("senone.training").joinpath("recipes").iterdir(), key=str)
+    return {f.name.removesuffix(".toml"): f.read_text("utf-8") for f in files if f.is_file()}
+
+
+def load_recipe(recipe: PathLike) -> Recipe:
+    """A shipped recipe by name, or a TOML file."""
+    shipped = shipped_recipes()
+    if recipe not in shipped and not Path(recipe).suffix and not Path(recipe).exists():
+        raise UsageError(
+            f"No recipe is named `{recipe}`. Give a TOML file or: {', '.join(shipped)}."
+        )
+    text = shipped[str(recipe)] if recipe in shipped else read_text(recipe)
+    try:
+        return _from_table(tomllib.loads(text))
+    except tomllib.TOMLDecodeError as error:
+        raise SenoneError(f"{recipe}: not valid TOML: {error}. Correct that line.") from None
+    except UsageError as error:
+        raise SenoneError(f"{recipe}: {error}") from None
+
+
+def _from_table(table: State) -> Recipe:
+    check_keys(table, ("cross_word", "features", "units", "every_stage", "stages"), "Recipe")
+    units, shared, stages = (table.get(key, {}) for key in ("units", "every_stage", "stages"))
+    if not (
+        isinstance(stages, list) and all(isinstance(t, dict) for t in (units, shared, *stages))
+    ):
+        raise UsageError("Write each stage under `[[stages]]`, and the other sections as tables.")
+    return Recipe(
+        Pipeline.from_state(table.get("features", {})),
+        tuple(from_table(Stage, shared | s, f"Stage {i}") for i, s in enumerate(stages, 1)),
+        {name: from_table(Shape, shape, f"Unit `{name}`") for name, shape in units.items()},
+        table.get("cross_word", True),
+    )
