@@ -1,0 +1,278 @@
+"""Where a path goes when it leaves an HMM: down a tree, into a word's tail, or to the next word.
+
+Each function reads one list of tokens and appends to others. Inside a tree a score includes the
+guide's look-ahead; on reaching the tail, that is exchanged for the judge's exact probability.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from senone.arrays import F32, I32, Array
+from senone.decode.lookahead import IMPOSSIBLE
+from senone.decode.network import Network
+from senone.decode.tokens import DEAD, mix, push
+from senone.jit import helper
+from senone.ngram.model import BackoffArrays, advance
+
+WORD_END = np.dtype(
+    [
+        ("score", np.float64),
+        ("frame", np.int32),  # the first after the word
+        ("entry", np.int32),  # in `Network.entries`
+        ("back", np.int32),
+        ("left", np.int32),  # the class that the next word sees
+        ("group", np.int32),  # the classes that it may begin with
+        ("guide_state", np.int32),
+        ("judge_state", np.int32),
+        ("log_prob", np.float32),
+    ]
+)
+
+_MEMO = np.dtype(
+    [("state", np.int32), ("word", np.int32), ("log_prob", np.float32), ("next", np.int32)]
+)
+_MEMO_SIZE = 1 << 13
+
+
+class Weights(NamedTuple):
+    """In float32, as are the scores that they meet."""
+
+    language: float
+    penalty: float
+
+
+class Scratch(NamedTuple):
+    guide_memo: Array
+    """Recent results of `advance`"""
+    judge_memo: Array
+    fallen_scores: F32
+    """[classes * classes]: the best path that backs off to the empty history, by its contexts"""
+    fallen_backs: I32
+    fallen: I32
+    """The places in those two that are in use"""
+    base_roots: I32
+    """[classes], the branch of the empty history's tree that begins with each; -1 for none"""
+
+
+def new_scratch(network: Network) -> Scratch:
+    classes, forest = network.spellings.groups.shape[1], network.forest
+    roots = np.full(classes, -1, np.int32)
+    roots[forest.branches["label"][: forest.root_stops[0]]] = np.arange(forest.root_stops[0])
+    memo = np.full(_MEMO_SIZE, -1, _MEMO)
+    return Scratch(
+        memo if network.guide is network.judge else memo.copy(),
+        memo,
+        np.full(classes**2, DEAD),
+        np.empty(classes**2, np.int32),
+        np.empty(classes**2, np.int32),
+        roots,
+    )
+
+
+@helper
+def recall(language: BackoffArrays, memo: Array, state: int, word: int) -> tuple[float, int]:
+    """`advance`, remembered: a word reaches its end in the same state for many frames running."""
+    known = memo[mix(state, word, _MEMO_SIZE)]
+    if (known["state"] != state) | (known["word"] != word):
+        known["state"], known["word"] = state, word
+        known["log_prob"], known["next"] = advance(language, state, word)
+    return known["log_prob"], known["next"]
+
+
+@helper
+def end_words(
+    network: Network,
+    scratch: Scratch,
+    exits: Array,
+    count: int,
+    floor: float,
+    frame: int,
+    offset: float,
+    ends: Array,
+    end_count: int,
+) -> tuple[int, int]:
+    """Move the exits of tails and silences to `ends`. Returns how many of each there then are."""
+    silence, kept = len(network.entries) - 3, np.int64(0)
+    for i in range(np.uintp(count)):
+        token = exits[i]
+        if token["label"] >= 0:
+            exits[np.uintp(kept)] = token
+            kept += 1
+            continue
+        if token["score"] <= floor:
+            continue
+        entry, before = ~token["label"], ends[np.uint32(token["back"])]
+        if entry != silence and before["frame"] == frame:  # A word of tee models could loop.
+            continue
+        end = ends[np.uintp(end_count)]
+        end_count += 1
+        end["score"], end["frame"] = offset + token["score"], frame
+        end["entry"], end["back"], end["judge_state"] = entry, token["back"], token["place"]
+        if entry == silence:
+            transparent = network.silence_class < 0
+            end["left"] = before["left"] if transparent else network.silence_class
+            end["group"] = before["group"] if transparent else 0
+            end["guide_state"], end["log_prob"] = before["guide_state"], 0
+        else:
+            word = network.entries[entry]
+            end["left"] = network.spellings.pronunciations[entry]["last"]
+            end["group"] = token["group"]
+            end["log_prob"], _ = recall(
+                network.judge, scratch.judge_memo, before["judge_state"], word["judge_word"]
+            )
+            _, end["guide_state"] = recall(
+                network.guide, scratch.guide_memo, before["guide_state"], word["guide_word"]
+            )
+    return kept, end_count
+
+
+@helper
+def start_words(
+    network: Network,
+    scratch: Scratch,
+    weights: Weights,
+    ends: Array,
+    first: int,
+    stop: int,
+    floor: float,
+    offset: float,
+    exits: Array,
+    count: int,
+    offers: Array,
+) -> tuple[int, int]:
+    """Lead `ends[first:stop]` to the roots of trees, as exits, and into silence, as offers.
+
+    Returns the numbers of exits and of offers.
+    """
+    forest, groups, guide = network.forest, network.spellings.groups, network.guide
+    classes, silence = groups.shape[1], len(network.entries) - 3
+    offered = fallen = np.int64(0)
+    for back in range(first, stop):
+        end = ends[np.uintp(back)]
+        entry, group = network.entries[np.uint32(end["entry"])], np.uint32(end["group"])
+        score = np.float32(end["score"] - offset)
+        paused = score + weights.language * entry["pause"]
+        transparent = network.silence_class < 0
+        if (
+            paused > floor
+            and entry["pause"] > IMPOSSIBLE
+            and (transparent or groups[group, network.silence_class])
+        ):
+            contexts = end["group"] * classes + end["left"] if transparent else 0
+            place, hmm = end["judge_state"], network.silence_hmm
+            offered = push(offers, offered, place, ~silence, contexts, hmm, paused, back)
+
+        score += weights.language * entry["no_pause"] - weights.penalty
+        state = np.uint32(end["guide_state"])
+        while state != 0:
+            for place in range(
+                np.uint32(forest.starts[state]), np.uint32(forest.root_stops[state])
+            ):
+                root = forest.branches[place]
+                total = score + weights.language * root["lookahead"]
+                if total <= floor:
+                    break
+                push(exits, count, place, root["start"], 0, 0, total, back)
+                count += groups[group, np.uint32(root["label"])]
+            backoff = guide.backoff[state]
+            score += weights.language * backoff if backoff > IMPOSSIBLE else DEAD
+            state = np.uint32(guide.backoff_state[state])
+        if score <= floor:
+            continue
+        for right in range(np.uintp(classes)):
+            pair = np.uintp(end["left"] * classes) + right
+            if groups[group, right] and score > scratch.fallen_scores[pair]:
+                if scratch.fallen_scores[pair] == DEAD:
+                    scratch.fallen[fallen] = pair
+                    fallen += 1
+                scratch.fallen_scores[pair], scratch.fallen_backs[pair] = score, back
+
+    for i in range(fallen):
+        pair = np.uintp(scratch.fallen[i])
+        base = scratch.base_roots[scratch.fallen[i] % classes]
+        if base >= 0:
+            root = forest.branches[base]
+            total = scratch.fallen_scores[pair] + weights.language * root["lookahead"]
+            push(exits, count, base, root["start"], 0, 0, total, scratch.fallen_backs[pair])
+            count += total > floor
+        scratch.fallen_scores[pair] = DEAD
+    return count, offered
+
+
+@helper
+def descend(
+    network: Network,
+    weights: Weights,
+    ends: Array,
+    exits: Array,
+    count: int,
+    floor: float,
+    offers: Array,
+    offered: int,
+    arrivals: Array,
+) -> tuple[int, int]:
+    """Follow each exit to its next labels. Returns the numbers of offers and of words reached."""
+    branches, spellings = network.forest.branches, network.spellings
+    hmm_count, arrived = len(spellings.leaves), np.int64(0)
+    for i in range(np.uintp(count)):
+        token = exits[i]
+        place, back = np.uint32(token["place"]), token["back"]
+        branch = branches[place]
+        within = token["label"] + 1 < branch["stop"]
+        first = place if within else np.uint32(branch["children"])
+        stop = np.uint32(place + 1 if within else branches[place + 1]["children"])
+        for child in range(first, stop):
+            onward = branches[child]
+            score = token["score"] + weights.language * (onward["lookahead"] - branch["lookahead"])
+            if score <= floor:
+                break
+            at = token["label"] + 1 if within else onward["start"]
+            label = spellings.labels[np.uintp(at)] if within else onward["label"]
+            if label < 0:
+                arrived = push(arrivals, arrived, child, label, 0, 0, score, back)
+                continue
+            if label >= hmm_count:
+                left = np.uint32(ends[np.uint32(back)]["left"])
+                label = spellings.heads[np.uintp(label - hmm_count), left]
+            offered = push(offers, offered, child, at, 0, label, score, back)
+    return offered, arrived
+
+
+@helper
+def enter_tails(
+    network: Network,
+    scratch: Scratch,
+    weights: Weights,
+    ends: Array,
+    arrivals: Array,
+    count: int,
+    floor: float,
+    offers: Array,
+    offered: int,
+) -> int:
+    """Give each word that was reached its exact probability, and offer it its tail's variants."""
+    forest, guide, spellings = network.forest, network.guide, network.spellings
+    for i in range(np.uintp(count)):
+        token = arrivals[i]
+        place, before = token["place"], ends[np.uint32(token["back"])]
+        expected, state = forest.branches[np.uint32(place)]["lookahead"], before["guide_state"]
+        while place < forest.starts[np.uint32(state)]:  # Shorter histories come first.
+            expected += guide.backoff[np.uint32(state)]
+            state = guide.backoff_state[np.uint32(state)]
+        index = np.uint32(~token["label"])
+        entry, word = network.entries[index], spellings.pronunciations[index]
+        log_prob, following = recall(
+            network.judge, scratch.judge_memo, before["judge_state"], entry["judge_word"]
+        )
+        score = token["score"] + weights.language * (log_prob + entry["log_weight"] - expected)
+        if score <= floor or log_prob <= IMPOSSIBLE:
+            continue
+        tail = np.uintp(word["tail"] + word["tail_stride"] * before["left"])
+        first, stop = spellings.variant_starts[tail], spellings.variant_starts[tail + np.uintp(1)]
+        for variant in range(np.uint32(first), np.uint32(stop)):
+            hmm, group = spellings.variants[variant, 0], spellings.variants[variant, 1]
+            offered = push(
+                offers, offered, following, token["label"], group, hmm, score, token["back"]
+            )
+    return offered

@@ -1,0 +1,205 @@
+"""One-pass Viterbi beam search through an utterance."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from senone.arrays import F32, Array
+from senone.decode.expansion import (
+    WORD_END,
+    Scratch,
+    Weights,
+    descend,
+    end_words,
+    enter_tails,
+    new_scratch,
+    start_words,
+)
+from senone.decode.network import Network
+from senone.decode.settings import Settings
+from senone.decode.tokens import (
+    DEAD,
+    TOKEN,
+    Pool,
+    admit,
+    advance_frame,
+    live_backs,
+    narrowed_beam,
+    new_pool,
+    prune,
+    renumber_backs,
+)
+from senone.decode.trace import Trace, close_trace, survivors
+from senone.gmm.scoring import BLOCK, ScoreCache, Scorer, begin_block, new_cache
+from senone.jit import kernel
+
+_WIDENINGS = (1, 2, 8)
+"""An utterance in which no path reaches the end is searched again with the next."""
+_WORD_BEAM = 0.7
+_TAIL_BEAM = 0.8
+_ROOM_PER_ACTIVE = 8
+_MOST_FIRST_ROOM = 1 << 17
+
+_PROGRESS = np.dtype(
+    [
+        ("frame", np.int64),
+        ("alive", np.int64),
+        ("ends", np.int64),
+        ("offset", np.float64),  # what has been taken off all scores
+        ("top", np.float32),
+        ("stats", np.int64, 8),
+    ]
+)
+
+
+class _Limits(NamedTuple):
+    beam: float
+    word_beam: float
+    tail_beam: float
+    most_active: int
+
+
+class _Lists(NamedTuple):
+    exits: Array
+    arrivals: Array
+    offers: Array
+
+
+class _OutOfRoomError(Exception):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    network: Network
+    scorer: Scorer
+    settings: Settings
+    lattice_beam: float
+    """0 keeps only the word ends on the best path."""
+
+    def run(self, frames: F32) -> Trace | None:
+        """The word ends that matter; None if no path fits the frames."""
+        for widening in _WIDENINGS:
+            settings = self.settings
+            beam, most = settings.beam * widening, settings.max_active * widening
+            limits = _Limits(*np.float32([beam, beam * _WORD_BEAM, beam * _TAIL_BEAM]), most)
+            room = min(1 << (_ROOM_PER_ACTIVE * most).bit_length(), _MOST_FIRST_ROOM)
+            while True:
+                try:
+                    trace = self._attempt(frames, limits, room)
+                    break
+                except _OutOfRoomError:
+                    room *= 2
+            if trace is not None:
+                return trace
+            STATS[7] += 1
+        return None
+
+    def _attempt(self, frames: F32, limits: _Limits, room: int) -> Trace | None:
+        """`room` bounds what one frame can hold. It never changes the result."""
+        network = self.network
+        weights = Weights(*np.float32([self.settings.lm_weight, self.settings.word_penalty]))
+        pool = new_pool(room, network.topologies.hmm_leaves.shape[1])
+        lists = _Lists(*(np.empty(room, TOKEN) for _ in _Lists._fields))
+        scratch, cache = new_scratch(network), new_cache(self.scorer)
+        ends = np.empty(4 * room, WORD_END)
+        start = len(network.entries) - 2
+        states = network.guide_start, network.judge_start
+        ends[0] = (0, 0, start, 0, network.spellings.edge, 0, *states, 0)
+        progress = np.zeros(1, _PROGRESS)
+        progress["ends"] = 1
+        while True:
+            if not _search(
+                network, weights, limits, self.scorer, cache, frames, pool, lists, scratch, ends,
+                progress,
+            ):  # fmt: skip
+                raise _OutOfRoomError
+            alive, used = progress["alive"][0], ends[: progress["ends"][0]]
+            if progress["frame"][0] > len(frames):
+                STATS[:] += progress["stats"][0]
+                return close_trace(network, weights, scratch, used, len(frames), self.lattice_beam)
+            roots = np.append(live_backs(pool, alive), 0)
+            kept, numbers = survivors(network, weights, scratch, used, roots, self.lattice_beam)
+            renumber_backs(pool, alive, numbers)
+            if 2 * (len(kept) + room) > len(ends):
+                ends = np.empty(2 * len(ends), WORD_END)
+            ends[: len(kept)], progress["ends"] = kept, len(kept)
+
+
+STATS = np.zeros(8, np.int64)
+
+
+@kernel
+def _search(
+    network: Network,
+    weights: Weights,
+    limits: _Limits,
+    scorer: Scorer,
+    cache: ScoreCache,
+    frames: F32,
+    pool: Pool,
+    lists: _Lists,
+    scratch: Scratch,
+    ends: Array,
+    progress: Array,
+) -> bool:
+    """Search until the frames are done or `ends` is nearly full. False if room ran out."""
+    now, room = progress[0], len(lists.exits)
+    exits, arrivals, offers = lists
+    alive, end_count, top = now["alive"], now["ends"], now["top"]
+    while now["frame"] <= len(frames) and end_count + room <= len(ends):
+        frame, beam = now["frame"], limits.beam
+        leaving = started = np.int64(0)
+        last = frame == len(frames)
+        if frame > 0:
+            lane = (frame - 1) % BLOCK
+            if lane == 0:
+                begin_block(scorer, cache, frames, frame - 1, len(frames))
+            now["offset"] += top
+            now["stats"][0] += alive
+            top = advance_frame(network.topologies, pool, alive, scorer, cache, lane, top)
+            if not top > DEAD:
+                now["frame"] = len(frames) + 1
+                break
+            beam = narrowed_beam(pool, alive, top, beam, limits.most_active)
+            alive, leaving = prune(pool, alive, top - beam, DEAD if last else top - beam, exits)
+            now["stats"][1] += alive
+            started = end_count
+        floor, offset = top - beam, now["offset"]
+        word_floor = DEAD if last else top - beam * (limits.word_beam / limits.beam)
+        tail_floor = top - beam * (limits.tail_beam / limits.beam)
+        while leaving or started < end_count:  # More than once only through tee models.
+            if end_count + leaving > len(ends):
+                return False
+            leaving, end_count = end_words(
+                network, scratch, exits, leaving, word_floor, frame, offset, ends, end_count
+            )
+            leaving, offered = start_words(
+                network, scratch, weights, ends, started, end_count, floor, offset,
+                exits, leaving, offers,
+            )  # fmt: skip
+            now["stats"][2] += end_count - started
+            now["stats"][3] += leaving
+            started = end_count
+            if leaving >= room:
+                return False
+            offered, arrived = descend(
+                network, weights, ends, exits, leaving, floor, offers, offered, arrivals
+            )
+            if arrived >= room:
+                return False
+            now["stats"][4] += arrived
+            now["stats"][5] += offered
+            offered = enter_tails(
+                network, scratch, weights, ends, arrivals, arrived, tail_floor, offers, offered
+            )
+            now["stats"][6] += offered
+            if alive + offered >= room:
+                return False
+            alive, leaving = admit(
+                network.topologies, network.spellings.tees, pool, alive, offers, offered, exits
+            )
+        now["frame"] += 1
+    now["alive"], now["ends"], now["top"] = alive, end_count, top
+    return True
