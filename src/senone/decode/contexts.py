@@ -39,12 +39,16 @@ class Spellings(NamedTuple):
     """[pronunciations] of PRONUNCIATION"""
     heads: I32
     """[heads, classes], the HMM after each left context"""
-    variant_starts: I32
+    variant_starts: Array
     """[tails + 1]"""
     variants: I32
     """[variants, 2]: HMM, group"""
     groups: Bool
     """[groups, classes]; group 0 holds every class"""
+    member_starts: Array
+    """[groups + 1]"""
+    members: Array
+    """The same, as lists"""
     leaves: I32
     """[HMMs, most states], padded with -1"""
     tees: F32
@@ -172,7 +176,7 @@ def _leaves(hmms: HmmSet, shapes: Array, requests: Array) -> tuple[I32, F32]:
     return leaves, log_tees[shape_units].sum(axis=1)[shape].astype(np.float32)
 
 
-def _variants(tails: Array) -> tuple[I32, I32, Bool]:
+def _variants(tails: Array) -> tuple[Array, ...]:
     """From [tails, classes] HMMs to the fields of `Spellings` that describe variants."""
     rows, rights = np.indices(tails.shape).reshape(2, -1)
     kinds, ids = _distinct(rows, tails.ravel())
@@ -180,7 +184,14 @@ def _variants(tails: Array) -> tuple[I32, I32, Bool]:
     masks[0] = masks[1 + ids, rights] = True
     group_rows, groups = _distinct(*np.packbits(~masks, axis=1).T)
     variants = np.column_stack([tails.ravel()[kinds], groups[1:]]).astype(np.int32)
-    return offsets_of(np.bincount(rows[kinds])).astype(np.int32), variants, masks[group_rows]
+    masks = masks[group_rows]
+    return (
+        offsets_of(np.bincount(rows[kinds])).astype(np.uint32),
+        variants,
+        masks,
+        offsets_of(masks.sum(axis=1)).astype(np.uint32),
+        np.nonzero(masks)[1].astype(np.uint32),
+    )
 
 
 def _grid(*columns: Array) -> Array:

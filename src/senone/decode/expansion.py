@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from senone.arrays import F32, I32, Array
-from senone.decode.lookahead import IMPOSSIBLE
+from senone.decode.lookahead import IMPOSSIBLE, Forest
 from senone.decode.network import Network
-from senone.decode.tokens import DEAD, mix, push
+from senone.decode.tokens import DEAD, better_of, mix, push
 from senone.jit import helper
 from senone.ngram.model import BackoffArrays, advance
 
@@ -33,6 +33,8 @@ _MEMO = np.dtype(
     [("state", np.int32), ("word", np.int32), ("log_prob", np.float32), ("next", np.int32)]
 )
 _MEMO_SIZE = 1 << 13
+_ROOT = np.dtype([("place", np.int32), ("start", np.int32), ("lookahead", np.float32)])
+_ROOT_ROWS = 1 << 10
 
 
 class Weights(NamedTuple):
@@ -51,22 +53,22 @@ class Scratch(NamedTuple):
     fallen_backs: I32
     fallen: I32
     """The places in those two that are in use"""
-    base_roots: I32
-    """[classes], the branch of the empty history's tree that begins with each; -1 for none"""
+    roots: Array
+    """[_ROOT_ROWS, classes]: for recent guide states, the branch that begins with each class"""
+    root_states: I32
 
 
 def new_scratch(network: Network) -> Scratch:
-    classes, forest = network.spellings.groups.shape[1], network.forest
-    roots = np.full(classes, -1, np.int32)
-    roots[forest.branches["label"][: forest.root_stops[0]]] = np.arange(forest.root_stops[0])
+    classes = network.spellings.groups.shape[1]
     memo = np.full(_MEMO_SIZE, -1, _MEMO)
     return Scratch(
         memo if network.guide is network.judge else memo.copy(),
         memo,
         np.full(classes**2, DEAD),
         np.empty(classes**2, np.int32),
-        np.empty(classes**2, np.int32),
-        roots,
+        np.empty(classes**2 + 1, np.int32),
+        np.zeros((_ROOT_ROWS, classes), _ROOT),
+        np.full(_ROOT_ROWS, -1, np.int32),
     )
 
 
@@ -86,6 +88,7 @@ def end_words(
     scratch: Scratch,
     exits: Array,
     count: int,
+    row: Array,
     floor: float,
     frame: int,
     offset: float,
@@ -93,14 +96,23 @@ def end_words(
     end_count: int,
 ) -> tuple[int, int]:
     """Move the exits of tails and silences to `ends`. Returns how many of each there then are."""
-    silence, kept = len(network.entries) - 3, np.int64(0)
+    spellings, silence, kept = network.spellings, len(network.entries) - 3, np.int64(0)
     for i in range(np.uintp(count)):
         token = exits[i]
         if token["label"] >= 0:
             exits[np.uintp(kept)] = token
             kept += 1
             continue
+        group, outlook = np.uintp(token["group"] if ~token["label"] != silence else 0), DEAD
         if token["score"] <= floor:
+            continue
+        for member in range(
+            spellings.member_starts[group], spellings.member_starts[group + np.uintp(1)]
+        ):
+            outlook = max(
+                outlook, row[network.probes.classes[spellings.members[member]]]["entering"]
+            )
+        if network.silence_class >= 0 and token["score"] + outlook <= floor:
             continue
         entry, before = ~token["label"], ends[np.uint32(token["back"])]
         if entry != silence and before["frame"] == frame:  # A word of tee models could loop.
@@ -135,6 +147,7 @@ def start_words(
     ends: Array,
     first: int,
     stop: int,
+    row: Array,
     floor: float,
     offset: float,
     exits: Array,
@@ -145,7 +158,8 @@ def start_words(
 
     Returns the numbers of exits and of offers.
     """
-    forest, groups, guide = network.forest, network.spellings.groups, network.guide
+    forest, spellings, guide = network.forest, network.spellings, network.guide
+    groups, probes = spellings.groups, network.probes.classes
     classes, silence = groups.shape[1], len(network.entries) - 3
     offered = fallen = np.int64(0)
     for back in range(first, stop):
@@ -155,7 +169,7 @@ def start_words(
         paused = score + weights.language * entry["pause"]
         transparent = network.silence_class < 0
         if (
-            paused > floor
+            paused + row[network.probes.hmms[network.silence_hmm]]["entering"] > floor
             and entry["pause"] > IMPOSSIBLE
             and (transparent or groups[group, network.silence_class])
         ):
@@ -165,39 +179,57 @@ def start_words(
 
         score += weights.language * entry["no_pause"] - weights.penalty
         state = np.uint32(end["guide_state"])
-        while state != 0:
-            for place in range(
-                np.uint32(forest.starts[state]), np.uint32(forest.root_stops[state])
-            ):
-                root = forest.branches[place]
+        members = range(
+            spellings.member_starts[group], spellings.member_starts[group + np.uint32(1)]
+        )
+        while state != 0 and score > floor:
+            roots = _roots(forest, scratch, state)
+            for member in members:
+                right = spellings.members[member]
+                root = scratch.roots[roots, right]
                 total = score + weights.language * root["lookahead"]
-                if total <= floor:
-                    break
-                push(exits, count, place, root["start"], 0, 0, total, back)
-                count += groups[group, np.uint32(root["label"])]
+                push(exits, count, root["place"], root["start"], 0, 0, total, back)
+                count += total + row[probes[right]]["entering"] > floor
             backoff = guide.backoff[state]
             score += weights.language * backoff if backoff > IMPOSSIBLE else DEAD
             state = np.uint32(guide.backoff_state[state])
         if score <= floor:
             continue
-        for right in range(np.uintp(classes)):
-            pair = np.uintp(end["left"] * classes) + right
-            if groups[group, right] and score > scratch.fallen_scores[pair]:
-                if scratch.fallen_scores[pair] == DEAD:
-                    scratch.fallen[fallen] = pair
-                    fallen += 1
-                scratch.fallen_scores[pair], scratch.fallen_backs[pair] = score, back
+        for member in members:
+            pair = np.uintp(end["left"] * classes + spellings.members[member])
+            rival = scratch.fallen_scores[pair]
+            scratch.fallen[np.uintp(fallen)] = pair
+            fallen += rival == DEAD
+            scratch.fallen_scores[pair], scratch.fallen_backs[pair] = better_of(
+                rival, scratch.fallen_backs[pair], score, np.int32(back)
+            )
 
-    for i in range(fallen):
+    roots = _roots(forest, scratch, np.uint32(0))
+    for i in range(np.uintp(fallen)):
         pair = np.uintp(scratch.fallen[i])
-        base = scratch.base_roots[scratch.fallen[i] % classes]
-        if base >= 0:
-            root = forest.branches[base]
-            total = scratch.fallen_scores[pair] + weights.language * root["lookahead"]
-            push(exits, count, base, root["start"], 0, 0, total, scratch.fallen_backs[pair])
-            count += total > floor
+        right = np.uint32(pair) % np.uint32(classes)
+        root = scratch.roots[roots, right]
+        total = scratch.fallen_scores[pair] + weights.language * root["lookahead"]
+        push(exits, count, root["place"], root["start"], 0, 0, total, scratch.fallen_backs[pair])
+        count += total + row[probes[right]]["entering"] > floor
         scratch.fallen_scores[pair] = DEAD
     return count, offered
+
+
+@helper
+def _roots(forest: Forest, scratch: Scratch, state: int) -> np.uintp:
+    """The row of `scratch.roots` that holds a state's roots, filled if need be."""
+    at = mix(state, 0, _ROOT_ROWS)
+    if scratch.root_states[at] != state:
+        scratch.root_states[at] = state
+        for right in range(scratch.roots.shape[1]):
+            scratch.roots[at, right]["lookahead"] = DEAD
+        for place in range(forest.starts[state], forest.root_stops[state]):
+            branch = forest.branches[place]
+            root = scratch.roots[at, branch["label"]]
+            root["place"], root["start"] = place, branch["start"]
+            root["lookahead"] = branch["lookahead"]
+    return at
 
 
 @helper
@@ -207,13 +239,14 @@ def descend(
     ends: Array,
     exits: Array,
     count: int,
+    row: Array,
     floor: float,
     offers: Array,
     offered: int,
     arrivals: Array,
 ) -> tuple[int, int]:
     """Follow each exit to its next labels. Returns the numbers of offers and of words reached."""
-    branches, spellings = network.forest.branches, network.spellings
+    branches, spellings, probes = network.forest.branches, network.spellings, network.probes
     hmm_count, arrived = len(spellings.leaves), np.int64(0)
     for i in range(np.uintp(count)):
         token = exits[i]
@@ -230,12 +263,14 @@ def descend(
             at = token["label"] + 1 if within else onward["start"]
             label = spellings.labels[np.uintp(at)] if within else onward["label"]
             if label < 0:
-                arrived = push(arrivals, arrived, child, label, 0, 0, score, back)
+                push(arrivals, arrived, child, label, 0, 0, score, back)
+                arrived += score + row[probes.tails[np.uint32(~label)]]["entering"] > floor
                 continue
             if label >= hmm_count:
                 left = np.uint32(ends[np.uint32(back)]["left"])
                 label = spellings.heads[np.uintp(label - hmm_count), left]
-            offered = push(offers, offered, child, at, 0, label, score, back)
+            push(offers, offered, child, at, 0, label, score, back)
+            offered += score + row[probes.hmms[np.uint32(label)]]["entering"] > floor
     return offered, arrived
 
 
@@ -247,6 +282,7 @@ def enter_tails(
     ends: Array,
     arrivals: Array,
     count: int,
+    row: Array,
     floor: float,
     offers: Array,
     offered: int,
@@ -270,9 +306,8 @@ def enter_tails(
             continue
         tail = np.uintp(word["tail"] + word["tail_stride"] * before["left"])
         first, stop = spellings.variant_starts[tail], spellings.variant_starts[tail + np.uintp(1)]
-        for variant in range(np.uint32(first), np.uint32(stop)):
+        for variant in range(first, stop):
             hmm, group = spellings.variants[variant, 0], spellings.variants[variant, 1]
-            offered = push(
-                offers, offered, following, token["label"], group, hmm, score, token["back"]
-            )
+            push(offers, offered, following, token["label"], group, hmm, score, token["back"])
+            offered += score + row[network.probes.hmms[np.uint32(hmm)]]["entering"] > floor
     return offered

@@ -158,7 +158,7 @@ def _fork(
         start = label_starts[low] + depth
         best, end = scores[low], low + 1
         while end < high and labels[label_starts[end] + depth] == labels[start]:
-            best = max(best, scores[end])
+            best = max(best, scores[end]) + np.float32(np.log1p(np.exp(-abs(best - scores[end]))))
             end += 1
         stop, to_last = start + 1, label_starts[end - 1] - label_starts[low]
         while labels[stop - 1] >= 0 and labels[stop] == labels[stop + to_last]:

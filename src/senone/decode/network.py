@@ -7,6 +7,7 @@ import numpy as np
 from senone.arrays import F32, I32, Array, Bool, owners_of
 from senone.decode.contexts import Spellings, spell
 from senone.decode.lookahead import Forest, grow_forest
+from senone.decode.prospects import Loop, Probes, loop_of, probes_of
 from senone.decode.words import Words
 from senone.hmm.hmmset import HmmSet
 from senone.ngram.model import LOG_ZERO, BackoffArrays, BackoffModel
@@ -14,9 +15,7 @@ from senone.ngram.model import LOG_ZERO, BackoffArrays, BackoffModel
 CHAIN = 3
 """HMMs of this many states, each with only a loop and a step, take a quicker path."""
 
-LEAF = np.dtype(
-    [("senone", np.uint32), ("stay", np.float32), ("step", np.float32), ("unit", np.int32)]
-)
+LEAF = np.dtype([("stay", np.float32), ("step", np.float32)])
 
 ENTRY = np.dtype(
     [
@@ -38,6 +37,7 @@ class Topologies(NamedTuple):
     chains: I32
     """[HMMs, CHAIN], the leaves of each plain chain; -1 for any other HMM"""
     hmm_leaves: I32
+    leaf_units: I32
     unit_sizes: I32
     log_transitions: F32
     """As in `HmmSet`"""
@@ -50,6 +50,8 @@ class Network(NamedTuple):
 
     spellings: Spellings
     topologies: Topologies
+    loop: Loop
+    probes: Probes
     forest: Forest
     guide: BackoffArrays
     judge: BackoffArrays
@@ -87,9 +89,12 @@ def build_network(
     first, stop = spellings.variant_starts[pause["tail"] + spellings.edge :][:2]
     forms = spellings.variants[first:stop]
     transparent = hmms.units[hmms.index[words.model.silence]].transparent
+    loop = loop_of(hmms, spellings)
     return Network(
         spellings,
         _topologies(hmms, spellings.leaves),
+        loop,
+        probes_of(hmms, spellings, loop),
         grow_forest(guide.arrays, spellings, words.ids[owners], table.log_weights),
         guide.arrays,
         judge.arrays,
@@ -107,7 +112,6 @@ def _topologies(hmms: HmmSet, hmm_leaves: I32) -> Topologies:
     rows = len(hmms.units) + np.arange(len(units))
     states = tying.leaf_states - hmms.state_starts[units]
     leaves = np.zeros(len(units), LEAF)
-    leaves["senone"], leaves["unit"] = tying.leaf_senones, units
     leaves["stay"] = hmms.log_transitions[rows, states]
     leaves["step"] = hmms.log_transitions[rows, states + 1]
 
@@ -124,6 +128,7 @@ def _topologies(hmms: HmmSet, hmm_leaves: I32) -> Topologies:
         leaves,
         np.where(is_chain[:, None], padded[:, :CHAIN], -1).astype(np.int32),
         hmm_leaves,
+        units.astype(np.int32),
         sizes.astype(np.int32),
         hmms.log_transitions.astype(np.float32),
     )

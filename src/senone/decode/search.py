@@ -17,6 +17,7 @@ from senone.decode.expansion import (
     start_words,
 )
 from senone.decode.network import Network
+from senone.decode.prospects import STRIDE, Prospects, look_ahead, new_prospects
 from senone.decode.settings import Settings
 from senone.decode.tokens import (
     DEAD,
@@ -31,13 +32,13 @@ from senone.decode.tokens import (
     renumber_backs,
 )
 from senone.decode.trace import Trace, close_trace, survivors
-from senone.gmm.scoring import BLOCK, ScoreCache, Scorer, begin_block, new_cache
+from senone.gmm.scoring import ScoreCache, Scorer, new_cache
 from senone.jit import kernel
 
 _WIDENINGS = (1, 2, 8)
 """An utterance in which no path reaches the end is searched again with the next."""
-_WORD_BEAM = 0.7
-_TAIL_BEAM = 0.8
+_WORD_BEAM = 0.6
+_TAIL_BEAM = 0.7
 _ROOM_PER_ACTIVE = 8
 _MOST_FIRST_ROOM = 1 << 17
 
@@ -103,6 +104,7 @@ class Search:
         pool = new_pool(room, network.topologies.hmm_leaves.shape[1])
         lists = _Lists(*(np.empty(room, TOKEN) for _ in _Lists._fields))
         scratch, cache = new_scratch(network), new_cache(self.scorer)
+        prospects = new_prospects(network.loop)
         ends = np.empty(4 * room, WORD_END)
         start = len(network.entries) - 2
         states = network.guide_start, network.judge_start
@@ -111,7 +113,7 @@ class Search:
         progress["ends"] = 1
         while True:
             if not _search(
-                network, weights, limits, self.scorer, cache, frames, pool, lists, scratch, ends,
+                network, weights, limits, self.scorer, cache, prospects, frames, pool, lists, scratch, ends,
                 progress,
             ):  # fmt: skip
                 raise _OutOfRoomError
@@ -137,6 +139,7 @@ def _search(
     limits: _Limits,
     scorer: Scorer,
     cache: ScoreCache,
+    prospects: Prospects,
     frames: F32,
     pool: Pool,
     lists: _Lists,
@@ -152,18 +155,20 @@ def _search(
         frame, beam = now["frame"], limits.beam
         leaving = started = np.int64(0)
         last = frame == len(frames)
+        row = prospects.table[(frame - 1) % STRIDE]  # All zeros before the first frame.
         if frame > 0:
-            lane = (frame - 1) % BLOCK
-            if lane == 0:
-                begin_block(scorer, cache, frames, frame - 1, len(frames))
+            if (frame - 1) % STRIDE == 0:
+                look_ahead(network.loop, prospects, scorer, cache, frames, frame - 1)
             now["offset"] += top
             now["stats"][0] += alive
-            top = advance_frame(network.topologies, pool, alive, scorer, cache, lane, top)
+            top = advance_frame(network.topologies, pool, alive, row, top)
             if not top > DEAD:
                 now["frame"] = len(frames) + 1
                 break
             beam = narrowed_beam(pool, alive, top, beam, limits.most_active)
-            alive, leaving = prune(pool, alive, top - beam, DEAD if last else top - beam, exits)
+            alive, leaving = prune(
+                pool, alive, top - beam, DEAD if last else top - beam - row[-1]["entering"], exits
+            )
             now["stats"][1] += alive
             started = end_count
         floor, offset = top - beam, now["offset"]
@@ -173,10 +178,10 @@ def _search(
             if end_count + leaving > len(ends):
                 return False
             leaving, end_count = end_words(
-                network, scratch, exits, leaving, word_floor, frame, offset, ends, end_count
+                network, scratch, exits, leaving, row, word_floor, frame, offset, ends, end_count
             )
             leaving, offered = start_words(
-                network, scratch, weights, ends, started, end_count, floor, offset,
+                network, scratch, weights, ends, started, end_count, row, floor, offset,
                 exits, leaving, offers,
             )  # fmt: skip
             now["stats"][2] += end_count - started
@@ -185,14 +190,14 @@ def _search(
             if leaving >= room:
                 return False
             offered, arrived = descend(
-                network, weights, ends, exits, leaving, floor, offers, offered, arrivals
+                network, weights, ends, exits, leaving, row, floor, offers, offered, arrivals
             )
             if arrived >= room:
                 return False
             now["stats"][4] += arrived
             now["stats"][5] += offered
             offered = enter_tails(
-                network, scratch, weights, ends, arrivals, arrived, tail_floor, offers, offered
+                network, scratch, weights, ends, arrivals, arrived, row, tail_floor, offers, offered
             )
             now["stats"][6] += offered
             if alive + offered >= room:

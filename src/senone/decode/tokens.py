@@ -11,7 +11,6 @@ import numpy as np
 from senone import simd
 from senone.arrays import F32, I32, Array
 from senone.decode.network import CHAIN, Topologies
-from senone.gmm.scoring import ScoreCache, Scorer, senone_score
 from senone.jit import helper
 
 DEAD = np.float32(-np.inf)
@@ -127,7 +126,7 @@ def admit(
                     pool.scores[slot, state] = DEAD
         instance = instances[np.uint32(slot)]
         better = offer["score"] > instance["score"]
-        instance["score"], instance["back"] = _best(
+        instance["score"], instance["back"] = better_of(
             instance["score"], instance["back"], offer["score"], offer["back"]
         )
         if instance["leaf0"] < 0 and better and tees[hmm] > DEAD:
@@ -138,7 +137,7 @@ def admit(
 
 
 @helper
-def _best(score: float, back: int, other: float, other_back: int) -> tuple[float, int]:
+def better_of(score: float, back: int, other: float, other_back: int) -> tuple[float, int]:
     better = other > score
     return other if better else score, other_back if better else back
 
@@ -148,36 +147,42 @@ def advance_frame(
     topologies: Topologies,
     pool: Pool,
     alive: int,
-    scorer: Scorer,
-    cache: ScoreCache,
-    lane: int,
+    row: Array,
     shift: float,
 ) -> float:
-    """Take one frame in every instance, and lower all scores by `shift`. Returns the best."""
+    """Take the frame whose prospects are `row`, and lower all scores by `shift`.
+
+    Returns the best score, look-ahead included.
+    """
     leaves, top = topologies.leaves, DEAD
     for i in range(np.uintp(alive)):
         slot = pool.slots[i]
         hmm, outcome = pool.instances[slot], pool.outcomes[i]
         if hmm["leaf0"] < 0:
-            _advance_any(topologies, pool, slot, outcome, scorer, cache, lane, shift)
+            _advance_any(topologies, pool, slot, outcome, row, shift)
         else:
-            first, second = leaves[np.uint32(hmm["leaf0"])], leaves[np.uint32(hmm["leaf1"])]
-            third = leaves[np.uint32(hmm["leaf2"])]
+            leaf0, leaf1 = np.uint32(hmm["leaf0"]), np.uint32(hmm["leaf1"])
+            leaf2 = np.uint32(hmm["leaf2"])
+            first, second, third = leaves[leaf0], leaves[leaf1], leaves[leaf2]
             old0, old1, old2 = hmm["score0"], hmm["score1"], hmm["score2"]
-            new2, hmm["back2"] = _best(
+            new2, hmm["back2"] = better_of(
                 old2 + third["stay"], hmm["back2"], old1 + second["step"], hmm["back1"]
             )
-            new1, hmm["back1"] = _best(
+            new1, hmm["back1"] = better_of(
                 old1 + second["stay"], hmm["back1"], old0 + first["step"], hmm["back0"]
             )
-            new0, hmm["back0"] = _best(
+            new0, hmm["back0"] = better_of(
                 old0 + first["stay"], hmm["back0"], hmm["score"], hmm["back"]
             )
-            new0 += senone_score(scorer, cache, first["senone"], lane) - shift
-            new1 += senone_score(scorer, cache, second["senone"], lane) - shift
-            new2 += senone_score(scorer, cache, third["senone"], lane) - shift
+            new0 += row[leaf0]["emission"] - shift
+            new1 += row[leaf1]["emission"] - shift
+            new2 += row[leaf2]["emission"] - shift
             hmm["score0"], hmm["score1"], hmm["score2"] = new0, new1, new2
-            outcome["best"] = max(new0, max(new1, new2))
+            outcome["best"] = max(
+                new0 + row[leaf0]["staying"],
+                new1 + row[leaf1]["staying"],
+                new2 + row[leaf2]["staying"],
+            )
             outcome["exit"], outcome["back"] = new2 + third["step"], hmm["back2"]
         hmm["score"] = DEAD
         top = max(top, outcome["best"])
@@ -190,38 +195,37 @@ def _advance_any(
     pool: Pool,
     slot: int,
     outcome: Array,
-    scorer: Scorer,
-    cache: ScoreCache,
-    lane: int,
+    row: Array,
     shift: float,
 ) -> None:
     """Advance an HMM made of one or more units, each of any shape."""
     hmm, scores, backs = pool.instances[slot], pool.scores, pool.backs
-    row, old = np.uint32(hmm["hmm"]), np.uintp(len(scores) - 1)
+    kind, old = np.uint32(hmm["hmm"]), np.uintp(len(scores) - 1)
     leaves, arcs = topologies.hmm_leaves, topologies.log_transitions
     for state in range(np.uintp(scores.shape[1])):
         scores[old, state], backs[old, state] = scores[slot, state], backs[slot, state]
     entering, entering_back = hmm["score"], hmm["back"]
     leaving, leaving_back, best = DEAD, np.int32(0), DEAD
     first, units = np.int64(0), len(topologies.unit_sizes)
-    while first < leaves.shape[1] and leaves[row, first] >= 0:
-        unit = np.uint32(topologies.leaves[leaves[row, first]]["unit"])
+    while first < leaves.shape[1] and leaves[kind, first] >= 0:
+        unit = np.uint32(topologies.leaf_units[leaves[kind, first]])
         size = np.uint32(topologies.unit_sizes[unit])
         leaving += arcs[unit, size]
         for target in range(np.uintp(size + 1)):
             score, back = entering + arcs[unit, target], entering_back
             for source in range(np.uintp(first), np.uintp(first + size)):
-                moved = scores[old, source] + arcs[np.uintp(units + leaves[row, source]), target]
-                score, back = _best(score, back, moved, backs[old, source])
+                moved = scores[old, source] + arcs[np.uintp(units + leaves[kind, source]), target]
+                score, back = better_of(score, back, moved, backs[old, source])
             if target == size:
                 entering, entering_back = score, back
                 break
             state = np.uintp(first) + target
-            leaf = np.uint32(leaves[row, state])
-            score += senone_score(scorer, cache, topologies.leaves[leaf]["senone"], lane) - shift
-            scores[slot, state], backs[slot, state], best = score, back, max(best, score)
+            leaf = np.uint32(leaves[kind, state])
+            score += row[leaf]["emission"] - shift
+            scores[slot, state], backs[slot, state] = score, back
+            best = max(best, score + row[leaf]["staying"])
             left = score + arcs[np.uintp(units + leaf), size]
-            leaving, leaving_back = _best(leaving, leaving_back, left, back)
+            leaving, leaving_back = better_of(leaving, leaving_back, left, back)
         first += size
     outcome["best"], outcome["exit"], outcome["back"] = best, leaving, leaving_back
 
