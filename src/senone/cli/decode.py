@@ -8,40 +8,90 @@ from typer import Option
 from senone.cli import options
 from senone.cli.terminal import TerminalProgress, finish, say
 from senone.decode.settings import Settings
+from senone.errors import UsageError
 
 
 def command(
     model: options.ModelFile,
     corpus: options.CorpusPath,
-    lm: Annotated[Path, Option(metavar="FILE")],
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE")],
-    lm_weight: float = Settings.lm_weight,
-    word_penalty: float = Settings.word_penalty,
-    beam: float = Settings.beam,
-    max_active: int = Settings.max_active,
+    lm: Annotated[
+        Path, Option(metavar="FILE", help="An ARPA model, a JSGF grammar or a word list.")
+    ],
+    output: Annotated[
+        Path,
+        Option("--output", "-o", metavar="FILE", help="Each utterance's id and words go here."),
+    ],
+    big_lm: Annotated[
+        Path | None, Option(metavar="FILE", help="A larger model, to score words as they end.")
+    ] = None,
+    rescore: Annotated[
+        Path | None, Option(metavar="FILE", help="A model to rescore the lattices with.")
+    ] = None,
+    isolated: Annotated[
+        bool, Option("--isolated", help="Each utterance is exactly one line of the word list.")
+    ] = False,
+    lexicon: options.LexiconFile = None,
+    ctm: Annotated[
+        Path | None, Option(metavar="FILE", help="Write word times and confidences.")
+    ] = None,
+    nbest: Annotated[Path | None, Option(metavar="FILE", help="Write N-best lists.")] = None,
+    nbest_size: Annotated[
+        int | None, Option(min=1, metavar="N", help="Entries in each list.  [default: 10]")
+    ] = None,
+    lattices: Annotated[
+        Path | None, Option(metavar="DIR", help="Write lattices in HTK's format.")
+    ] = None,
+    tune: Annotated[
+        Path | None,
+        Option(metavar="CORPUS", help="First choose the weight and penalty on this corpus."),
+    ] = None,
+    lm_weight: Annotated[
+        float, Option(metavar="X", help="Multiplies the language model's log-probabilities.")
+    ] = Settings.lm_weight,
+    word_penalty: Annotated[
+        float, Option(metavar="X", help="The cost of each word; more gives fewer words.")
+    ] = Settings.word_penalty,
+    beam: Annotated[
+        float, Option(metavar="X", help="Drop paths that score this far below the best.")
+    ] = Settings.beam,
+    max_active: Annotated[
+        int, Option(metavar="N", help="Keep at most about this many HMMs in a frame.")
+    ] = Settings.max_active,
+    lattice_beam: Annotated[
+        float, Option(metavar="X", help="The same as --beam, for whole paths in lattices.")
+    ] = Settings.lattice_beam,
     utterance_list: options.UtteranceList = None,
+    channel: options.Channel = None,
     jobs: options.Jobs = None,
 ) -> None:
-    """Recognise speech."""
-    from senone.corpus.layouts import as_corpus
-    from senone.decode.language import as_language
-    from senone.decode.recogniser import Recogniser
-    from senone.estimation.workers import Workers
-    from senone.features.extract import extract
-    from senone.features.pipeline import apply_steps
-    from senone.files import write_text
-    from senone.model.acoustic import load_model
+    """Recognise the words in recordings. They need no transcripts.
 
-    acoustic = load_model(model)
-    recogniser = Recogniser(acoustic, as_language(lm))
-    listed = as_corpus(corpus, utterance_list=utterance_list, need_text=False)
-    settings = Settings(lm_weight, word_penalty, beam, max_active)
-    with Workers(jobs, TerminalProgress()) as workers:
-        features, problems = extract(listed.utterances, acoustic.pipeline.front_end, workers)
-        features = apply_steps(features, acoustic.pipeline.steps, workers)
-        found = list(recogniser.recognise(features, acoustic.mixtures.scorer, settings, workers))
-    pairs = list(zip(features.utterances, found, strict=True))
-    problems += [u.problem("no path fits.") for u, r in pairs if r is None]
-    write_text(output, "".join(" ".join([u.id, *r.words]) + "\n" for u, r in pairs if r))
-    say(f"Wrote {output}")
-    finish([*listed.problems, *problems])
+    The model holds the lexicon that it was trained with; --lexicon adds to that.
+    """
+    from senone.api import load
+    from senone.decode.decoder import decode
+
+    if nbest_size is not None and nbest is None:
+        raise UsageError("--nbest-size has nothing to apply to. Add --nbest FILE.")
+    settings = Settings(lm_weight, word_penalty, beam, max_active, lattice_beam)
+    result = decode(
+        load(model).with_lexicon(lexicon).acoustic,
+        corpus,
+        lm,
+        big_lm=big_lm,
+        rescore=rescore,
+        isolated=isolated,
+        settings=settings,
+        tune=tune,
+        output=output,
+        ctm=ctm,
+        nbest_output=nbest,
+        nbest=nbest_size,
+        lattices=lattices,
+        utterance_list=utterance_list,
+        channel=options.channel_index(channel),
+        jobs=jobs,
+        progress=TerminalProgress(),
+    )
+    say(f"Recognised {len(result):,} utterance(s) into {output}")
+    finish(result.problems)

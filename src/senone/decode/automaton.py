@@ -1,5 +1,6 @@
 """Grammars as the back-off automata that the search walks, with backing off forbidden."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,6 +13,9 @@ from senone.ngram.model import END, LOG_ZERO, BackoffArrays, BackoffModel
 
 MOST_STEPS = 1_000_000
 """The most states and arcs that building one grammar may make or visit."""
+_MOST_WEIGHTINGS = 32
+"""Two loops that read the same words at different costs would need endless states. Past this many
+for one set of parses the nearest is used, which changes probabilities but never the sentences."""
 
 
 class Automaton:
@@ -44,7 +48,7 @@ class Automaton:
     def phrase(self, source: int, target: int, words: list[str], log_prob: float = 0) -> None:
         for word in words[:-1]:
             self.arc(source, source := self.state(), word)
-        self.arc(source, target, words[-1], log_prob)
+        self.arc(source, target, words[-1] if words else None, log_prob)
 
     def spend(self, steps: int) -> None:
         self._steps += steps
@@ -56,11 +60,12 @@ class Automaton:
 
     def model(self) -> BackoffModel:
         """Determinise. A sentence gets the probability of its likeliest parse."""
-        self.arc(self.FINAL, self.FINAL, END)
+        self.arc(self.FINAL, self.state(), END)
         # State 0 must list every word; here it forbids them all.
         rows = [[(id, LOG_ZERO, 0) for id in range(len(self._words))]]
-        subsets = [((self.START, 0.0),)]
-        numbers = {subsets[0]: 1}
+        subsets: list[tuple[tuple[int, float], ...]] = [((self.START, 0.0),)]
+        numbers: dict[tuple[int, ...], dict[tuple[float, ...], int]] = defaultdict(dict)
+        numbers[self.START,][0.0,] = 1
         for subset in subsets:
             onward: dict[int, dict[int, float]] = defaultdict(dict)
             for state, weight in self._closure(subset).items():
@@ -71,11 +76,15 @@ class Automaton:
             row = []
             for word, reached in sorted(onward.items()):
                 best = max(reached.values())
-                key = tuple(sorted((s, round(w - best, 6)) for s, w in reached.items()))
-                if key not in numbers:
-                    subsets.append(key)
-                    numbers[key] = len(subsets)
-                row.append((word, best, numbers[key]))
+                states = tuple(sorted(reached))
+                debts = tuple(round(reached[state] - best, 6) for state in states)
+                known = numbers[states]
+                if debts not in known and len(known) == _MOST_WEIGHTINGS:
+                    debts = min(known, key=functools.partial(math.dist, debts))
+                if debts not in known:
+                    subsets.append(tuple(zip(states, debts, strict=True)))
+                    known[debts] = len(subsets)
+                row.append((word, best, known[debts]))
             rows.append(row)
         if not any(row and row[0][0] == 0 for row in rows[1:]):
             raise SenoneError(f"{self._source}: allows no sentence. Give it one that can end.")

@@ -72,10 +72,10 @@ def spell(hmms: HmmSet, table: Pronunciations) -> Spellings:
     heads, tails = firsts[~single], lasts[~single]
 
     # Requests for HMMs, as rows of (shape, left unit, right unit).
-    inner_kinds, inner_ids = _distinct(shape_ids[inner], lefts[inner], rights[inner])
-    head_kinds, head_ids = _distinct(shape_ids[heads], rights[heads])
-    tail_kinds, tail_ids = _distinct(shape_ids[tails], lefts[tails])
-    single_kinds, single_ids = _distinct(shape_ids[firsts[single]])
+    inner_kinds, inner_ids = distinct_rows(shape_ids[inner], lefts[inner], rights[inner])
+    head_kinds, head_ids = distinct_rows(shape_ids[heads], rights[heads])
+    tail_kinds, tail_ids = distinct_rows(shape_ids[tails], lefts[tails])
+    single_kinds, single_ids = distinct_rows(shape_ids[firsts[single]])
     inner, heads, tails = inner[inner_kinds], heads[head_kinds], tails[tail_kinds]
     requests = [
         _grid(shape_ids[inner], members[lefts[inner]], members[rights[inner]]),
@@ -84,10 +84,10 @@ def spell(hmms: HmmSet, table: Pronunciations) -> Spellings:
         _grid(shape_ids[firsts[single][single_kinds], None, None], across[:, None], across),
     ]
     leaves, tees = _leaves(hmms, shapes, np.concatenate(requests))
-    kept, hmm_ids = _distinct(*leaves.T)
+    kept, hmm_ids = distinct_rows(*leaves.T)
     inner_hmms, head_hmms, tail_hmms = np.split(hmm_ids, offsets_of(list(map(len, requests)))[1:3])
     head_hmms = head_hmms.reshape(-1, width)
-    head_rows, head_row_ids = _distinct(*head_hmms.T)
+    head_rows, head_row_ids = distinct_rows(*head_hmms.T)
 
     if width < count:  # Context stops at the word's edge, so all words look alike.
         shown, edge = np.zeros_like(shown), 0
@@ -120,7 +120,7 @@ def _context_classes(hmms: HmmSet) -> tuple[I64, I64]:
     trees = hmms.tying.trees
     asked = np.unique(trees.nodes[trees.nodes[:, 0] != POSITION, 1])
     answers = trees.questions[asked, : len(hmms.units) + 1]
-    members, classes = _distinct(np.zeros(answers.shape[1], np.int64), *answers)
+    members, classes = distinct_rows(np.zeros(answers.shape[1], np.int64), *answers)
     return classes, members
 
 
@@ -144,7 +144,7 @@ def _segments(hmms: HmmSet, table: Pronunciations) -> tuple[Array, I64, Array, I
     rows[owners, np.arange(len(units)) - bounds[owners]] = codes
     cores = units[bounds[:-1]]
     cores[owners[opaque]] = units[opaque]
-    kinds, shape_ids = _distinct(*rows.T)
+    kinds, shape_ids = distinct_rows(*rows.T)
     return rows[kinds], shape_ids, cores, offsets_of(opens)[table.unit_starts]
 
 
@@ -179,10 +179,10 @@ def _leaves(hmms: HmmSet, shapes: Array, requests: Array) -> tuple[I32, F32]:
 def _variants(tails: Array) -> tuple[Array, ...]:
     """From [tails, classes] HMMs to the fields of `Spellings` that describe variants."""
     rows, rights = np.indices(tails.shape).reshape(2, -1)
-    kinds, ids = _distinct(rows, tails.ravel())
+    kinds, ids = distinct_rows(rows, tails.ravel())
     masks = np.zeros((1 + len(kinds), tails.shape[1]), np.bool_)
     masks[0] = masks[1 + ids, rights] = True
-    group_rows, groups = _distinct(*np.packbits(~masks, axis=1).T)
+    group_rows, groups = distinct_rows(*np.packbits(~masks, axis=1).T)
     variants = np.column_stack([tails.ravel()[kinds], groups[1:]]).astype(np.int32)
     masks = masks[group_rows]
     return (
@@ -198,8 +198,8 @@ def _grid(*columns: Array) -> Array:
     return np.stack(np.broadcast_arrays(*columns), axis=-1).reshape(-1, len(columns))
 
 
-def _distinct(*columns: Array) -> tuple[I64, I64]:
-    """Number the distinct rows in sorted order. Returns one row of each kind, and each row's kind.
+def distinct_rows(*columns: Array) -> tuple[I64, I64]:
+    """Number the distinct rows in sorted order. Returns each kind's last row, and each row's kind.
 
     Values are -1 or more. Packing a row into one number is far quicker than `unique(axis=0)`.
     """

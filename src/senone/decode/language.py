@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from senone.decode.automaton import Automaton
+from senone.decode.words import is_marker
 from senone.errors import SenoneError, UsageError
 from senone.files import PathLike
 from senone.ngram.cache import load_model
@@ -44,6 +45,7 @@ def as_language(source: LanguageLike, *, isolated: bool = False) -> BackoffModel
 
 def word_list(entries: list[list[str]], isolated: bool, name: str) -> BackoffModel:
     """All words are equally likely or, if `isolated`, all entries."""
+    entries = [[word for word in entry if not is_marker(word)] for entry in entries]
     if not isolated:
         entries = [[word] for entry in entries for word in entry]
     choices = dict.fromkeys(tuple(entry) for entry in entries if entry)

@@ -21,7 +21,7 @@ BRANCH = np.dtype(
         ("start", np.int32),  # its labels, within those of one word that it leads to
         ("stop", np.int32),
         ("label", np.int32),  # the first of them
-        ("lookahead", np.float32),  # the best log-probability of a word that it leads to
+        ("lookahead", np.float32),  # the log-probability of all the words that it leads to
         ("children", np.int32),  # they end where those of the next branch begin
     ]
 )
@@ -156,22 +156,22 @@ def _fork(
     siblings = count
     while low < high:
         start = label_starts[low] + depth
-        best, end = scores[low], low + 1
+        total, end = scores[low], low + 1
         while end < high and labels[label_starts[end] + depth] == labels[start]:
-            best = max(best, scores[end]) + np.float32(np.log1p(np.exp(-abs(best - scores[end]))))
+            total = max(total, scores[end]) + np.log1p(np.exp(-abs(total - scores[end])))
             end += 1
         stop, to_last = start + 1, label_starts[end - 1] - label_starts[low]
         while labels[stop - 1] >= 0 and labels[stop] == labels[stop + to_last]:
             stop += 1
         at = count
-        while at > siblings and branches[at - 1]["lookahead"] < best:
+        while at > siblings and branches[at - 1]["lookahead"] < total:
             branches[at] = branches[at - 1]
             spans[at - base, 0] = spans[at - base - 1, 0]
             spans[at - base, 1] = spans[at - base - 1, 1]
             at -= 1
         branch = branches[at]
         branch["start"], branch["stop"] = start, stop
-        branch["label"], branch["lookahead"] = labels[start], best
+        branch["label"], branch["lookahead"] = labels[start], total
         spans[at - base, 0], spans[at - base, 1] = low, end
         low, count = end, count + 1
     return count

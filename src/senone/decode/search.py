@@ -1,6 +1,5 @@
 """One-pass Viterbi beam search through an utterance."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -37,8 +36,9 @@ from senone.jit import kernel
 
 _WIDENINGS = (1, 2, 8)
 """An utterance in which no path reaches the end is searched again with the next."""
-_WORD_BEAM = 0.6
-_TAIL_BEAM = 0.7
+# Shares of the beam. A word's tail and its end each fan out widely, and so must be nearer the best.
+_TAIL_BEAM = np.float32(0.7)
+_WORD_BEAM = np.float32(0.6)
 _ROOM_PER_ACTIVE = 8
 _MOST_FIRST_ROOM = 1 << 17
 
@@ -49,15 +49,12 @@ _PROGRESS = np.dtype(
         ("ends", np.int64),
         ("offset", np.float64),  # what has been taken off all scores
         ("top", np.float32),
-        ("stats", np.int64, 8),
     ]
 )
 
 
 class _Limits(NamedTuple):
     beam: float
-    word_beam: float
-    tail_beam: float
     most_active: int
 
 
@@ -71,65 +68,56 @@ class _OutOfRoomError(Exception):
     pass
 
 
-@dataclass(frozen=True, eq=False)
-class Search:
-    network: Network
-    scorer: Scorer
-    settings: Settings
-    lattice_beam: float
-    """0 keeps only the word ends on the best path."""
-
-    def run(self, frames: F32) -> Trace | None:
-        """The word ends that matter; None if no path fits the frames."""
-        for widening in _WIDENINGS:
-            settings = self.settings
-            beam, most = settings.beam * widening, settings.max_active * widening
-            limits = _Limits(*np.float32([beam, beam * _WORD_BEAM, beam * _TAIL_BEAM]), most)
-            room = min(1 << (_ROOM_PER_ACTIVE * most).bit_length(), _MOST_FIRST_ROOM)
-            while True:
-                try:
-                    trace = self._attempt(frames, limits, room)
-                    break
-                except _OutOfRoomError:
-                    room *= 2
-            if trace is not None:
-                return trace
-            STATS[7] += 1
-        return None
-
-    def _attempt(self, frames: F32, limits: _Limits, room: int) -> Trace | None:
-        """`room` bounds what one frame can hold. It never changes the result."""
-        network = self.network
-        weights = Weights(*np.float32([self.settings.lm_weight, self.settings.word_penalty]))
-        pool = new_pool(room, network.topologies.hmm_leaves.shape[1])
-        lists = _Lists(*(np.empty(room, TOKEN) for _ in _Lists._fields))
-        scratch, cache = new_scratch(network), new_cache(self.scorer)
-        prospects = new_prospects(network.loop)
-        ends = np.empty(4 * room, WORD_END)
-        start = len(network.entries) - 2
-        states = network.guide_start, network.judge_start
-        ends[0] = (0, 0, start, 0, network.spellings.edge, 0, *states, 0)
-        progress = np.zeros(1, _PROGRESS)
-        progress["ends"] = 1
+def search(
+    network: Network, scorer: Scorer, frames: F32, settings: Settings, linked: bool
+) -> Trace | None:
+    """The word ends on the best path or, if `linked`, in the lattice. None if no path fits."""
+    weights = Weights(np.float32(settings.lm_weight), np.float32(settings.word_penalty))
+    lattice_beam = settings.lattice_beam if linked else 0.0
+    for widening in _WIDENINGS:
+        limits = _Limits(np.float32(settings.beam * widening), int(settings.max_active) * widening)
+        room = min(1 << (_ROOM_PER_ACTIVE * limits.most_active).bit_length(), _MOST_FIRST_ROOM)
         while True:
-            if not _search(
-                network, weights, limits, self.scorer, cache, prospects, frames, pool, lists, scratch, ends,
-                progress,
-            ):  # fmt: skip
-                raise _OutOfRoomError
-            alive, used = progress["alive"][0], ends[: progress["ends"][0]]
-            if progress["frame"][0] > len(frames):
-                STATS[:] += progress["stats"][0]
-                return close_trace(network, weights, scratch, used, len(frames), self.lattice_beam)
-            roots = np.append(live_backs(pool, alive), 0)
-            kept, numbers = survivors(network, weights, scratch, used, roots, self.lattice_beam)
-            renumber_backs(pool, alive, numbers)
-            if 2 * (len(kept) + room) > len(ends):
-                ends = np.empty(2 * len(ends), WORD_END)
-            ends[: len(kept)], progress["ends"] = kept, len(kept)
+            try:
+                trace = _attempt(network, scorer, frames, weights, limits, lattice_beam, room)
+                break
+            except _OutOfRoomError:
+                room *= 4
+        if trace is not None:
+            return trace
+    return None
 
 
-STATS = np.zeros(8, np.int64)
+def _attempt(
+    network: Network,
+    scorer: Scorer,
+    frames: F32,
+    weights: Weights,
+    limits: _Limits,
+    lattice_beam: float,
+    room: int,
+) -> Trace | None:
+    """`room` bounds what one frame can hold. It never changes the result."""
+    pool = new_pool(room, network.topologies.hmm_leaves.shape[1])
+    lists = _Lists(*(np.empty(room, TOKEN) for _ in _Lists._fields))
+    scratch, cache, prospects = new_scratch(network), new_cache(scorer), new_prospects(network.loop)
+    ends, progress = np.empty(2 * room, WORD_END), np.zeros(1, _PROGRESS)
+    start, states = len(network.entries) - 2, (network.guide_start, network.judge_start)
+    ends[0], progress["ends"] = (0, 0, start, 0, network.spellings.edge, 0, *states, 0), 1
+    while _search(
+        network, weights, limits, scorer, cache, prospects, frames, pool, lists, scratch, ends,
+        progress,
+    ):  # fmt: skip
+        alive, used = progress["alive"][0], ends[: progress["ends"][0]]
+        if progress["frame"][0] > len(frames):
+            return close_trace(network, weights, scratch, used, len(frames), lattice_beam)
+        roots = np.append(live_backs(pool, alive), 0)
+        kept, numbers = survivors(network, weights, scratch, used, roots, lattice_beam)
+        renumber_backs(pool, alive, numbers)
+        if 2 * len(kept) + room > len(ends):
+            ends = np.empty(2 * len(ends), WORD_END)
+        ends[: len(kept)], progress["ends"] = kept, len(kept)
+    raise _OutOfRoomError
 
 
 @kernel
@@ -160,7 +148,6 @@ def _search(
             if (frame - 1) % STRIDE == 0:
                 look_ahead(network.loop, prospects, scorer, cache, frames, frame - 1)
             now["offset"] += top
-            now["stats"][0] += alive
             top = advance_frame(network.topologies, pool, alive, row, top)
             if not top > DEAD:
                 now["frame"] = len(frames) + 1
@@ -169,11 +156,10 @@ def _search(
             alive, leaving = prune(
                 pool, alive, top - beam, DEAD if last else top - beam - row[-1]["entering"], exits
             )
-            now["stats"][1] += alive
             started = end_count
         floor, offset = top - beam, now["offset"]
-        word_floor = DEAD if last else top - beam * (limits.word_beam / limits.beam)
-        tail_floor = top - beam * (limits.tail_beam / limits.beam)
+        word_floor = DEAD if last else top - beam * _WORD_BEAM
+        tail_floor = top - beam * _TAIL_BEAM
         while leaving or started < end_count:  # More than once only through tee models.
             if end_count + leaving > len(ends):
                 return False
@@ -184,8 +170,6 @@ def _search(
                 network, scratch, weights, ends, started, end_count, row, floor, offset,
                 exits, leaving, offers,
             )  # fmt: skip
-            now["stats"][2] += end_count - started
-            now["stats"][3] += leaving
             started = end_count
             if leaving >= room:
                 return False
@@ -194,12 +178,9 @@ def _search(
             )
             if arrived >= room:
                 return False
-            now["stats"][4] += arrived
-            now["stats"][5] += offered
             offered = enter_tails(
                 network, scratch, weights, ends, arrivals, arrived, row, tail_floor, offers, offered
             )
-            now["stats"][6] += offered
             if alive + offered >= room:
                 return False
             alive, leaving = admit(

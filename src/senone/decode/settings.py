@@ -16,14 +16,14 @@ class Settings:
     """
 
     lm_weight: float = 14.0
-    word_penalty: float = 0.0
+    word_penalty: float = 10.0
     beam: float = 200.0
     max_active: int = 6000
     """About the most HMMs that are kept from one frame to the next"""
     lattice_beam: float = 80.0
 
     def __post_init__(self) -> None:
-        lowest = {"word_penalty": -_LARGEST, "beam": 1, "max_active": 1}
+        lowest = {"word_penalty": -_LARGEST, "beam": 1, "max_active": 1, "lattice_beam": 1}
         for name, value in vars(self).items():
             least = lowest.get(name, 0)
             if not (math.isfinite(value) and least <= value <= _LARGEST):

@@ -4,32 +4,25 @@ A word end remembers only its best predecessor. But any other that ends in the s
 same contexts could precede it, at the same acoustic score; those are the links of the lattice.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from senone.arrays import F64, Array
+from senone.decode.contexts import distinct_rows
 from senone.decode.expansion import WORD_END, Scratch, Weights, recall
+from senone.decode.lattice import LINK, Lattice
 from senone.decode.lookahead import IMPOSSIBLE
 from senone.decode.network import Network
 from senone.jit import helper, kernel
-
-_LINK = np.dtype(
-    [
-        ("source", np.int32),
-        ("target", np.int32),
-        ("acoustic", np.float64),
-        ("language", np.float32),
-        ("pronunciation", np.float32),
-    ]
-)
 
 
 class Trace(NamedTuple):
     ends: Array
     """Of WORD_END, in order of time, from the utterance's start to its end"""
     links: Array
-    """Between `ends`, sorted by target; none if no lattice was asked for"""
+    """Of LINK, between `ends`; none if no lattice was asked for"""
 
     def best_path(self) -> Array:
         """The ends on it, with the utterance's start and end."""
@@ -37,6 +30,16 @@ class Trace(NamedTuple):
         while path[-1]:
             path.append(backs[path[-1]])
         return self.ends[path[::-1]]
+
+    def graph(self, words: Sequence[str]) -> Lattice:
+        """The links, with ends that differ only in history merged. It has yet to be rescored."""
+        ends, links = self.ends, self.links.copy()
+        entries = np.append(-1, ends["entry"][1:])  # The start goes before a skipped silence.
+        kinds, nodes = distinct_rows(ends["frame"], entries, ends["left"], ends["group"])
+        links["source"], links["target"] = nodes[links["source"]], nodes[links["target"]]
+        links = links[np.argsort(links["acoustic"], kind="stable")]
+        best, _ = distinct_rows(links["source"], links["target"])
+        return Lattice(ends["frame"][kinds], links[best], words)
 
 
 def survivors(
@@ -47,7 +50,7 @@ def survivors(
     slack[roots] = 0
     if beam > 0:  # The word that follows a root may prefer any of its contemporaries.
         slack[np.isin(ends["frame"], ends["frame"][roots])] = 0
-    _link(network, weights, scratch, ends, float(beam), slack, np.empty(0, _LINK))
+    _link(network, weights, scratch, ends, float(beam), slack, np.empty(0, LINK))
     return _compacted(ends, slack <= beam)
 
 
@@ -60,7 +63,7 @@ def close_trace(
     ends = np.concatenate([ends, final])
     room = len(ends) if beam > 0 else 0
     while True:
-        slack, links = np.full(len(ends), np.inf), np.empty(room, _LINK)
+        slack, links = np.full(len(ends), np.inf), np.empty(room, LINK)
         slack[-1] = 0
         room = _link(network, weights, scratch, ends, float(beam), slack, links)
         if room <= len(links):
@@ -68,7 +71,7 @@ def close_trace(
     if ends["score"][-1] == -np.inf:
         return None
     kept, numbers = _compacted(ends, slack <= beam)
-    links = links[:room][::-1].copy()
+    links = links[:room]
     links["source"], links["target"] = numbers[links["source"]], numbers[links["target"]]
     return Trace(kept, links)
 
@@ -131,12 +134,13 @@ def _link(
                 continue
             score = other["score"] + weights.language * np.float64(log_prob + manner)
             loss = slack[target] + max(best - score, 0.0)
-            if loss <= beam:
+            if loss <= beam or source == back:
                 slack[source] = min(slack[source], loss)
                 if count < len(links):
                     link = links[count]
                     link["source"], link["target"], link["acoustic"] = source, target, acoustic
                     link["language"], link["pronunciation"] = log_prob, manner
+                    link["word"] = entries[end["entry"]]["word"]
                 count += 1
     return count
 

@@ -46,6 +46,10 @@ def match_words(model: AcousticModel, language: BackoffModel, allowed: Bool) -> 
     return Words(model, vocabulary, ids, places[ids], tuple(language.words[i] for i in lacking))
 
 
+def is_marker(word: str) -> bool:
+    return normalise(word) in _MARKERS
+
+
 def ids_in(language: BackoffModel, words: Sequence[str]) -> I32:
     """Each word's id: as spelled, else in another case, else that of `<unk>`, else -1."""
     if words == language.words:
