@@ -4,10 +4,13 @@ import functools
 import inspect
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -15,13 +18,33 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, with two changes that use its internals (hence the cap on its version)."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Numba checks only the kernel's own file, and would keep stale copies of its callees.
+        index = self._cache_file
+        index._source_stamp = (index._source_stamp, _imported_sources(function.__globals__))
+
+    def load_overload(self, signature: object, context: object) -> object:
+        # Numba would first import all that it can compile, SciPy included: most of a short run.
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        with suppress(OSError):  # A full disk costs a later compilation, not this run.
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first call, release the GIL, and cache the machine code on disk."""
-    compiled = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
-        # Numba checks only the kernel's own file, and would keep stale copies of its callees.
-        index = compiled._cache._cache_file
-        index._source_stamp = (index._source_stamp, _imported_sources(function.__globals__))
+        with suppress(RuntimeError):  # No folder is writable, so each run compiles.
+            compiled._cache = _KernelCache(function)
     return compiled
 
 

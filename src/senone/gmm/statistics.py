@@ -1,6 +1,6 @@
 """The sufficient statistics of mixtures, gathered senone by senone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from senone.gmm.scoring import BLOCK, ScoreCache, Scorer, new_cache, score_mixtu
 from senone.jit import helper, kernel
 
 _ENTRIES_PER_TASK = 32_768
+_LEAST_SHARE = 0.01
 _NEGLIGIBLE = 1e-6
 """A Gaussian gets nothing from a frame of which it holds less."""
 
@@ -24,6 +25,19 @@ class Labels(NamedTuple):
     rows: I32
     classes: I32
     weights: F32
+
+    @classmethod
+    def joined(cls, parts: Iterable["Labels"]) -> "Labels":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, entries: Array | slice) -> "Labels":
+        return Labels(*(np.ascontiguousarray(array[entries]) for array in self))
+
+    def thinned(self, most: int) -> "Labels":
+        """At most this many entries, evenly spaced."""
+        if len(self.rows) <= most:
+            return self
+        return self.take(np.arange(most) * len(self.rows) // most)
 
 
 class ClassFrames(NamedTuple):
@@ -174,3 +188,33 @@ def _accumulate(
                             added = weight * simd.load(powers, lane * width + column)
                             simd.store(moments, at, simd.load(moments, at) + added)
     return total
+
+
+def gaussian_posteriors(mixtures: Mixtures, frames: F32, grouped: ClassFrames) -> Labels:
+    """Each entry shared among its senone's Gaussians, which become the classes.
+
+    Shares below 1% are left out.
+    """
+    room = int(np.diff(grouped.starts) @ np.diff(mixtures.starts).clip(max=round(1 / _LEAST_SHARE)))
+    found = Labels(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32))
+    count = _list_posteriors(mixtures.scorer, new_cache(mixtures.scorer), frames, grouped, found)
+    return Labels(*(array[:count] for array in found))
+
+
+@kernel
+def _list_posteriors(
+    scorer: Scorer, cache: ScoreCache, frames: F32, grouped: ClassFrames, found: Labels
+) -> int:
+    count = 0
+    for senone in range(len(grouped.starts) - 1):
+        first, stop = scorer.starts[senone], scorer.starts[senone + 1]
+        for entry in range(grouped.starts[senone], grouped.starts[senone + 1], BLOCK):
+            size, _ = block_posteriors(scorer, cache, frames, grouped, senone, entry)
+            for lane in range(size):
+                for g in range(stop - first):
+                    if cache.gaussians[g, lane] > _LEAST_SHARE * grouped.weights[entry + lane]:
+                        found.rows[count] = grouped.rows[entry + lane]
+                        found.classes[count] = first + g
+                        found.weights[count] = cache.gaussians[g, lane]
+                        count += 1
+    return count

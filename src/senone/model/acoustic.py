@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
+
 from senone.archive import MALFORMED, Format, State
+from senone.arrays import F32, Bool
 from senone.corpus.lexicon import Lexicon
 from senone.errors import SenoneError
 from senone.features.pipeline import Pipeline
@@ -26,8 +29,25 @@ class AcousticModel:
     """The unit for words that the lexicon lacks."""
     pause_probability: float = 0.5
     """The chance of silence between two words."""
+    word_pauses: F32 = field(default_factory=lambda: np.empty(0, np.float32))
+    """The same after each word of the lexicon, where it was learned. Later words have none."""
+    unadapted: Mixtures | None = None
+    """If set, `mixtures` are for features adapted to the speaker, and these for the first pass."""
     history: tuple[State, ...] = field(default=())
     """What each training stage reported."""
+
+    @property
+    def first_pass(self) -> Mixtures:
+        """The mixtures for the pipeline's own output."""
+        return self.unadapted or self.mixtures
+
+    @property
+    def speech_senones(self) -> Bool:
+        """[senones], false for those of silence and spoken noise"""
+        speech = np.ones(self.mixtures.senone_count, np.bool_)
+        for filler in (self.silence, self.noise):
+            speech[self.hmms.senones_of(self.hmms.index[filler])] = False
+        return speech
 
     def to_state(self) -> State:
         return {
@@ -38,6 +58,8 @@ class AcousticModel:
             "silence": self.silence,
             "noise": self.noise,
             "pause_probability": self.pause_probability,
+            "word_pauses": self.word_pauses,
+            "unadapted": self.unadapted and self.unadapted.to_state(),
             "history": list(self.history),
         }
 
@@ -51,13 +73,16 @@ class AcousticModel:
             state["silence"],
             state["noise"],
             float(state["pause_probability"]),
+            state.get("word_pauses", np.empty(0)).astype(np.float32).ravel(),
+            state.get("unadapted") and Mixtures.from_state(state["unadapted"]),
             tuple(state["history"]),
         )
+        shape = model.hmms.tying.senone_count, model.pipeline.dimension
+        pauses = np.append(model.word_pauses, model.pause_probability)
         if not (
-            model.hmms.tying.senone_count == model.mixtures.senone_count
-            and model.pipeline.dimension == model.mixtures.dimension
+            all((m.senone_count, m.dimension) == shape for m in (model.mixtures, model.first_pass))
             and {model.silence, model.noise} <= model.hmms.index.keys()
-            and 0 <= model.pause_probability <= 1
+            and ((pauses >= 0) & (pauses <= 1)).all()
         ):
             raise ValueError("its parts do not fit each other")
         return model

@@ -56,6 +56,8 @@ def vocabulary_of(model: AcousticModel, words: Array) -> Vocabulary:
         np.append(log_weights - best[owners], [0, 0]),
     )
     pauses = np.full(len(words) + 2, model.pause_probability)
+    learned = np.flatnonzero(words < len(model.word_pauses))
+    pauses[learned] = model.word_pauses[words[learned]]
     return Vocabulary(table, np.append(variants[usable], [-1, -1]), pauses)
 
 

@@ -35,6 +35,9 @@ class TrainingData:
             self._latest = pipeline, apply_steps(self.base, pipeline.steps, workers)
         return self._latest[1]
 
+    def forget_features(self) -> None:
+        self._latest = None
+
     def subset(self, hours: float | None, shortest: bool) -> I64:
         """Usable utterances of about `hours` in all: the shortest, or evenly spread ones."""
         durations = self.base.durations[self.usable]

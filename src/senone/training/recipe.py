@@ -19,11 +19,12 @@ from senone.features.settings import (
     require_ranges,
     suggestion,
 )
+from senone.features.steps import Step
 from senone.files import PathLike, read_text
 from senone.hmm.topology import checked_topology, left_to_right
 
-ALIGNING_PASSES = ("baum-welch", "viterbi")
-PASSES = (*ALIGNING_PASSES, "fixed")
+ALIGNING_PASSES = ("baum-welch", "viterbi", "pronunciations")
+PASSES = (*ALIGNING_PASSES, "fixed", "mllt", "hlda", "fmllr")
 _MOST_STATES = 200
 
 
@@ -70,6 +71,9 @@ class Stage:
     first_share: float = 0.0
     growing: int = 0
 
+    steps: Any = None
+    lda: int | None = None
+
     word_position: bool = True
     questions: Any = None
     least_leaf_frames: float = 100.0
@@ -95,6 +99,7 @@ class Stage:
             hours=(1e-4, 1e6),
             states=(1, 1e6),
             gaussians=(1, 1e7),
+            lda=(1, 1e6),
             size=(1e-3, 1e3),
             first_share=(0, 1),
             growing=(0, 1e4),
@@ -111,9 +116,28 @@ class Stage:
         object.__setattr__(self, "passes", _expanded(self, what))
         if self.start != "tree" and self.passes and self.passes[0] not in ALIGNING_PASSES:
             raise UsageError(f"{what}: the first pass must align: `baum-welch` or `viterbi`.")
+        if self.start != "tree" and (self.steps is not None or self.lda is not None):
+            raise UsageError(f'{what}: new features need new trees. Set `start = "tree"`.')
+        if self.adapts and (
+            self.lda or self.steps is not None or {"mllt", "hlda"} & {*self.passes}
+        ):
+            raise UsageError(f"{what}: `fmllr` needs settled features. Give it a stage of its own.")
+        if self.adapts and self.start == "flat":
+            raise UsageError(f"{what}: `fmllr` needs a trained model. Give it a later stage.")
+        if self.passes.count("pronunciations") > 1:
+            raise UsageError(f"{what}: `pronunciations` may be learned only once in a stage.")
+        _ = self.feature_steps
         if self.questions is not None:
             valid = isinstance(self.questions, list) and all(map(_is_words, self.questions))
             require(self, what, "questions", valid, 'lists of phones, like [["M", "N"], ["S"]]')
+
+    @property
+    def adapts(self) -> bool:
+        return "fmllr" in self.passes
+
+    @property
+    def feature_steps(self) -> tuple[Step, ...]:
+        return Pipeline.from_state({"steps": self.steps or []}).steps
 
 
 def _is_words(value: object) -> bool:

@@ -1,5 +1,6 @@
 """The one training loop: a stage's start, its passes, and its growth."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from senone.align.batches import NO_PATH
@@ -9,9 +10,13 @@ from senone.estimation.workers import Workers
 from senone.model.acoustic import AcousticModel
 from senone.training.data import TrainingData
 from senone.training.noise import with_general_noise
+from senone.training.projections import change_features, hlda, mllt
+from senone.training.pronunciations import learn_pronunciations
 from senone.training.recipe import ALIGNING_PASSES, Stage
 from senone.training.starts import start_flat, start_from_trees, units_in_context
 from senone.training.trainer import Trainer
+
+_FIRST_PASS_UPDATES = 2
 
 
 def target_sizes(stage: Stage, frame_count: int) -> tuple[int, int]:
@@ -34,19 +39,16 @@ def run_stage(
         first = max(trainer.model.mixtures.gaussian_count, round(stage.first_share * gaussians))
         advance(1)
         for number, kind in enumerate(stage.passes):
-            report: State = {"pass": kind}
             # Growth needs occupancies, which a flat model has only after its first pass.
             grown = number - (stage.start == "flat")
             if 0 <= grown <= stage.growing:
                 share = grown / stage.growing if stage.growing else 1
                 size = round(first + share * (gaussians - first))
                 trainer.grow(size, cluster=grown == 0 and stage.initialise == "kmeans")
-            if kind in ALIGNING_PASSES:
-                report |= _align(trainer, kind == "viterbi", _acoustic_scale(stage, number))
-                trainer.update_transitions()
-            reports.append(report | trainer.update_mixtures())
+            report = _prepare(trainer, kind, _acoustic_scale(stage, number))
+            reports.append({"pass": kind} | report | trainer.update_mixtures())
             advance(1)
-    model = with_general_noise(trainer.model)
+        model = _finished(trainer)
     summary = {
         "stage": stage.name,
         "utterances": len(trainer.utterances),
@@ -60,16 +62,48 @@ def run_stage(
 
 
 def _start(trainer: Trainer, states: int) -> None:
-    if trainer.stage.start == "tree":
-        trainer.build_graphs(units_in_context(trainer.model))
-        _align(trainer, viterbi=True)
-        start_from_trees(trainer, states)
-        return
-    if trainer.stage.start == "flat":
+    stage, model = trainer.stage, trainer.model
+    trainer.model = replace(model, mixtures=model.first_pass, unadapted=None)
+    trainer.build_graphs(units_in_context(model) if stage.start == "tree" else None)
+    if stage.start == "flat":
         start_flat(trainer)
-    trainer.build_graphs()
-    if trainer.stage.start == "previous" and trainer.stage.initialise == "kmeans":
+    elif stage.start == "tree" or stage.adapts or stage.initialise == "kmeans":
         _align(trainer, viterbi=True)
+    if stage.adapts:
+        trainer.model = replace(trainer.model, mixtures=model.mixtures)
+        trainer.adapt()
+    if stage.steps is not None or stage.lda is not None:
+        change_features(trainer)
+    if stage.start == "tree":
+        start_from_trees(trainer, states)
+
+
+def _prepare(trainer: Trainer, kind: str, acoustic_scale: float) -> State:
+    """What a pass does before it updates the mixtures."""
+    if kind not in ALIGNING_PASSES:
+        return _ESTIMATES[kind](trainer)
+    report = _align(trainer, kind != "baum-welch", acoustic_scale)
+    trainer.update_transitions()
+    return report | (learn_pronunciations(trainer) if kind == "pronunciations" else {})
+
+
+_ESTIMATES: dict[str, Callable[[Trainer], State]] = {
+    "fixed": lambda trainer: {},
+    "mllt": mllt,
+    "hlda": hlda,
+    "fmllr": Trainer.adapt,
+}
+
+
+def _finished(trainer: Trainer) -> AcousticModel:
+    """The stage's model; if it adapts, with mixtures for the first pass too."""
+    model = with_general_noise(trainer.model)
+    if not trainer.stage.adapts:
+        return model
+    trainer.frames = trainer.features.frames
+    for _ in range(_FIRST_PASS_UPDATES):
+        trainer.update_mixtures()
+    return replace(model, unadapted=with_general_noise(trainer.model).mixtures)
 
 
 def _align(trainer: Trainer, viterbi: bool, acoustic_scale: float = 1.0) -> State:

@@ -128,6 +128,6 @@ def _context_statistics(trainer: Trainer) -> ContextStatistics:
     return ContextStatistics(
         unit_states.astype(np.int32),
         np.column_stack(contexts).astype(np.int32),
-        class_moments(trainer.features.frames, grouped, workers),
+        class_moments(trainer.frames, grouped, workers),
         trainer.variance_floor,
     )

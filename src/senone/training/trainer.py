@@ -4,41 +4,84 @@ from dataclasses import replace
 
 import numpy as np
 
+from senone.align.adaptation import speech_labels
 from senone.align.batches import AlignedBatch, Batch, align_batch, make_batches
 from senone.archive import State
-from senone.arrays import F64, I64, Bool
+from senone.arrays import F32, F64, I64, Bool
 from senone.estimation.workers import Workers
+from senone.features.featureset import FeatureSet
+from senone.features.steps import Step
 from senone.gmm.growth import kmeans, share_out, split, without_starved
-from senone.gmm.statistics import ClassFrames, accumulate, group_by_class
+from senone.gmm.statistics import ClassFrames, Labels, accumulate, group_by_class
 from senone.gmm.update import UpdateOptions, maximum_likelihood
 from senone.hmm.search import SearchOptions
 from senone.model.acoustic import AcousticModel
 from senone.model.transcripts import transcribe
 from senone.training.data import TrainingData, global_gaussian
 from senone.training.recipe import Stage
+from senone.transforms.fmllr import FmllrOptions, apply_transforms, estimate_transforms
 
 _OCCUPANCY_POWER = 0.25
 """Mixtures grow with this power of their senone's frames."""
+_MOST_FRAMES_PER_SPEAKER = 15_000
 _SMALLEST_VARIANCE = 1e-8
 """Keeps a relative floor positive for a feature that never varies."""
 
 
 class Trainer:
+    features: FeatureSet
+    """The pipeline's output"""
+    frames: F32
+    """What the mixtures model: those frames, adapted once there are speaker `transforms`"""
+
     def __init__(
         self, model: AcousticModel, stage: Stage, data: TrainingData, workers: Workers
     ) -> None:
         self.model, self.stage, self.data, self.workers = model, stage, data, workers
         self.utterances = data.subset(stage.hours, stage.shortest)
+        self.transcripts = transcribe(model, data.tokens)
         self.batches: list[Batch] = []
         self.aligned: list[AlignedBatch] = []
+        self.transforms: F64 | None = None
         self._grouped: ClassFrames | None = None
-        self.load_features()
+        self._use(data.features(model.pipeline, workers))
 
-    def load_features(self) -> None:
-        """Compute the model's features, and the variance floor that goes with them."""
-        vars(self).pop("features", None)  # so that two sets are never held at once
-        self.features = self.data.features(self.model.pipeline, self.workers)
-        self.mean, self.variance = global_gaussian(self.features, self.utterances, self.workers)
+    def _use(self, features: FeatureSet) -> None:
+        self.features, self.frames = features, features.frames
+        self.mean, self.variance = global_gaussian(features, self.utterances, self.workers)
+
+    def use_steps(self, steps: tuple[Step, ...]) -> None:
+        """Go on with other feature steps, keeping the alignment."""
+        del self.features, self.frames  # so that two sets are never held at once
+        self.model = replace(self.model, pipeline=replace(self.model.pipeline, steps=steps))
+        self._use(self.data.features(self.model.pipeline, self.workers))
+
+    def rotate(self, steps: tuple[Step, ...], matrix: F64) -> None:
+        """`use_steps`, for steps known to give the present features times a square `matrix`."""
+        self.model = replace(self.model, pipeline=replace(self.model.pipeline, steps=steps))
+        affine = np.pad(matrix, ((0, 0), (0, 1)))
+        everyone = np.broadcast_to(affine, (self.features.speakers.max() + 1, *affine.shape))
+        self.data.forget_features()
+        self._use(apply_transforms(self.features, everyone, self.workers, out=self.frames))
+
+    def adapt(self) -> State:
+        """Estimate each speaker's transform for the present mixtures and alignment."""
+        first = self.transforms is None
+        options = FmllrOptions(rounds=2 if first else 1, most_frames=_MOST_FRAMES_PER_SPEAKER)
+        self.transforms = estimate_transforms(
+            self.model.mixtures,
+            self.features,
+            self.speech_labels(),
+            self.workers,
+            options,
+            self.transforms,
+        )
+        out = None if first else self.frames
+        self.frames = apply_transforms(self.features, self.transforms, self.workers, out).frames
+        return {}
+
+    def speech_labels(self) -> Labels:
+        return speech_labels(self.model, self.aligned)
 
     @property
     def variance_floor(self) -> F64:
@@ -50,10 +93,9 @@ class Trainer:
         return UpdateOptions(self.variance_floor, variance_smoothing=self.stage.variance_smoothing)
 
     def build_graphs(self, in_context: Bool | None = None) -> None:
-        transcripts = transcribe(self.model, self.data.tokens)
         self.batches = make_batches(
             self.model.hmms,
-            transcripts,
+            self.transcripts,
             self.features.offsets,
             self.utterances,
             self.workers,
@@ -62,7 +104,7 @@ class Trainer:
 
     def align(self, viterbi: bool, acoustic_scale: float = 1.0) -> State:
         """Share the frames among the states anew. Returns figures for the report."""
-        hmms, scorer, frames = self.model.hmms, self.model.mixtures.scorer, self.features.frames
+        hmms, scorer, frames = self.model.hmms, self.model.mixtures.scorer, self.frames
         options = SearchOptions(
             viterbi, self.stage.beam, acoustic_scale, self.stage.least_posterior
         )
@@ -109,7 +151,7 @@ class Trainer:
 
     def update_mixtures(self) -> State:
         mixtures = self.model.mixtures
-        statistics = accumulate(mixtures, self.features.frames, self.grouped, self.workers)
+        statistics = accumulate(mixtures, self.frames, self.grouped, self.workers)
         mixtures, report = maximum_likelihood(mixtures, statistics.moments, self.update_options)
         self.model = replace(self.model, mixtures=mixtures)
         frame_count = max(mixtures.occupancies.sum(), 1)
@@ -128,6 +170,6 @@ class Trainer:
             self.stage.least_gaussian_frames,
         )
         if cluster:
-            frames, options = self.features.frames, self.update_options
+            frames, options = self.frames, self.update_options
             mixtures = kmeans(mixtures, sizes, frames, self.grouped, options, self.workers)
         self.model = replace(self.model, mixtures=split(mixtures, sizes))

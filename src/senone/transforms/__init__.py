@@ -1,0 +1,1 @@
+"""Linear maps of features: LDA, MLLT, HLDA and fMLLR."""

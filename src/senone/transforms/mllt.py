@@ -1,0 +1,73 @@
+"""MLLT and HLDA: the rotation, or projection, under which diagonal Gaussians fit best.
+
+HLDA also models the directions that it drops, by one Gaussian for all states. MLLT is HLDA with
+nothing dropped.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from senone.arrays import F32, F64
+from senone.estimation.workers import Workers
+from senone.gmm.statistics import Labels
+from senone.transforms.lda import whiten
+from senone.transforms.rows import RowStatistics, weighted_scatters
+
+_SWEEPS = 20
+_ENTRIES_PER_TASK = 16_384
+_RIDGE = 1e-6
+"""Keeps a direction in which nothing varies from being stretched without end."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation:
+    matrix: F64
+    """[kept, dimension]"""
+    objectives: tuple[float, float]
+    """Per frame, before and after"""
+
+
+def deviation_statistics(
+    frames: F32, shares: Labels, means: F32, variances: F32, workers: Workers
+) -> RowStatistics:
+    """Each frame's deviation from its Gaussians' `means`, scattered once for each kept row.
+
+    `frames` and `means` have every dimension, and `variances` only the leading, kept ones.
+    """
+
+    def gather(first: int) -> RowStatistics:
+        part = shares.take(slice(first, first + _ENTRIES_PER_TASK))
+        weights = part.weights[:, None] / variances[part.classes]
+        scatters = weighted_scatters(frames[part.rows] - means[part.classes], weights)
+        return RowStatistics(
+            part.weights.sum(dtype=np.float64), np.zeros(scatters.shape[:2]), scatters
+        )
+
+    return workers.add(gather, range(0, max(len(shares.rows), 1), _ENTRIES_PER_TASK))
+
+
+def estimate_rotation(kept: RowStatistics, covariance: F64 | None = None) -> Rotation:
+    """Improve on keeping the leading dimensions as they are.
+
+    `covariance` is that of all frames, and is needed only if there are dimensions to drop.
+    """
+    rows, dimension = kept.linear.shape
+    quadratic = kept.quadratic
+    if covariance is not None:
+        dropped = kept.count * covariance / covariance.diagonal()[rows:, None, None]
+        quadratic = np.concatenate([quadratic, dropped])
+    levels = np.einsum("ijj->ij", quadratic)
+    ridge = _RIDGE * (levels + levels.mean(axis=1, keepdims=True) * _RIDGE)
+    quadratic = quadratic + ridge[:, None, :] * np.eye(dimension)
+    statistics = RowStatistics(kept.count, np.zeros((dimension, dimension)), quadratic)
+    matrix = statistics.improve(np.eye(dimension), _SWEEPS)
+    before, after = (statistics.objective(m) / kept.count for m in (np.eye(dimension), matrix))
+    return Rotation(matrix[:rows], (before, after))
+
+
+def completed(projection: F64, covariance: F64, mean: F64) -> F64:
+    """`projection` with rows added for all else that varies, uncorrelated with its own."""
+    whitening, _ = whiten(covariance, mean)
+    _, _, basis = np.linalg.svd(projection @ covariance @ whitening.T)
+    return np.vstack([projection, basis[len(projection) :] @ whitening])
