@@ -18,6 +18,11 @@ _MOST_WEIGHTINGS = 32
 for one set of parses the nearest is used, which changes probabilities but never the sentences."""
 
 
+def is_grammar(model: BackoffModel) -> bool:
+    """Whether an `Automaton` made it, so that its states are not histories."""
+    return len(model.state_ngram) == 0
+
+
 class Automaton:
     """A weighted automaton under construction, which may be ambiguous and have empty arcs."""
 

@@ -46,9 +46,9 @@ class Spellings(NamedTuple):
     groups: Bool
     """[groups, classes]; group 0 holds every class"""
     member_starts: Array
-    """[groups + 1]"""
+    """[groups + 1], into `members`"""
     members: Array
-    """The same, as lists"""
+    """The classes of each group"""
     leaves: I32
     """[HMMs, most states], padded with -1"""
     tees: F32
@@ -159,6 +159,7 @@ def _leaves(hmms: HmmSet, shapes: Array, requests: Array) -> tuple[I32, F32]:
     shape, left, right = requests.T
     core = shape_units[np.arange(len(shapes)), core_columns][shape]
     first_states = np.cumsum(sizes[shape_units], axis=1) - sizes[shape_units]
+    representatives = _representatives(hmms)
     leaves = np.full((len(shape), sizes[shape_units].sum(axis=1).max()), -1, np.int32)
     for column in range(shapes.shape[1]):
         units = shape_units[shape, column]
@@ -172,11 +173,19 @@ def _leaves(hmms: HmmSet, shapes: Array, requests: Array) -> tuple[I32, F32]:
         rows = np.repeat(np.arange(len(shape)), sizes[units])
         states = ranges(np.zeros(len(shape), np.int64), sizes[units])
         found = hmms.tying.leaves(hmms.state_starts[units[rows]] + states, contexts[rows])
-        leaves[rows, first_states[shape[rows], column] + states] = found
+        leaves[rows, first_states[shape[rows], column] + states] = representatives[found]
     return leaves, log_tees[shape_units].sum(axis=1)[shape].astype(np.float32)
 
 
-def _variants(tails: Array) -> tuple[Array, ...]:
+def _representatives(hmms: HmmSet) -> I64:
+    """For each leaf, one that stands for all with its state, senone and transitions."""
+    columns = hmms.transitions[len(hmms.units) :].T
+    codes = (np.unique(column, return_inverse=True)[1] for column in columns)
+    leaves, kinds = distinct_rows(hmms.tying.leaf_states, hmms.tying.leaf_senones, *codes)
+    return leaves[kinds]
+
+
+def _variants(tails: Array) -> tuple[Array, I32, Bool, Array, Array]:
     """From [tails, classes] HMMs to the fields of `Spellings` that describe variants."""
     rows, rights = np.indices(tails.shape).reshape(2, -1)
     kinds, ids = distinct_rows(rows, tails.ravel())

@@ -2,6 +2,9 @@
 
 Each function reads one list of tokens and appends to others. Inside a tree a score includes the
 guide's look-ahead; on reaching the tail, that is exchanged for the judge's exact probability.
+
+A token is often written first and then counted only if its score, with its prospect in `row`, is
+above `floor`: a branch on that would be mispredicted too often.
 """
 
 from typing import NamedTuple
@@ -11,6 +14,7 @@ import numpy as np
 from senone.arrays import F32, I32, Array
 from senone.decode.lookahead import IMPOSSIBLE, Forest
 from senone.decode.network import Network
+from senone.decode.scalars import float32, int32, int64, uint32, uintp
 from senone.decode.tokens import DEAD, better_of, mix, push
 from senone.jit import helper
 from senone.ngram.model import BackoffArrays, advance
@@ -96,33 +100,30 @@ def end_words(
     end_count: int,
 ) -> tuple[int, int]:
     """Move the exits of tails and silences to `ends`. Returns how many of each there then are."""
-    spellings, silence, kept = network.spellings, len(network.entries) - 3, np.int64(0)
-    for i in range(np.uintp(count)):
+    member_starts, members = network.spellings.member_starts, network.spellings.members
+    probes, transparent = network.probes.classes, network.silence_class < 0
+    silence, kept = len(network.entries) - 3, int64(0)
+    for i in range(uintp(count)):
         token = exits[i]
         if token["label"] >= 0:
-            exits[np.uintp(kept)] = token
+            exits[uintp(kept)] = token
             kept += 1
             continue
-        group, outlook = np.uintp(token["group"] if ~token["label"] != silence else 0), DEAD
-        if token["score"] <= floor:
+        entry, before = ~token["label"], ends[uint32(token["back"])]
+        # A word must take a frame, or one made of tee models could follow itself for ever.
+        if token["score"] <= floor or (entry != silence and before["frame"] == frame):
             continue
-        for member in range(
-            spellings.member_starts[group], spellings.member_starts[group + np.uintp(1)]
-        ):
-            outlook = max(
-                outlook, row[network.probes.classes[spellings.members[member]]]["entering"]
-            )
-        if network.silence_class >= 0 and token["score"] + outlook <= floor:
-            continue
-        entry, before = ~token["label"], ends[np.uint32(token["back"])]
-        if entry != silence and before["frame"] == frame:  # A word of tee models could loop.
-            continue
-        end = ends[np.uintp(end_count)]
+        if not transparent:
+            group, outlook = uintp(token["group"]), DEAD
+            for member in range(member_starts[group], member_starts[group + uintp(1)]):
+                outlook = max(outlook, row[probes[members[member]]]["entering"])
+            if token["score"] + outlook <= floor:
+                continue
+        end = ends[uintp(end_count)]
         end_count += 1
         end["score"], end["frame"] = offset + token["score"], frame
         end["entry"], end["back"], end["judge_state"] = entry, token["back"], token["place"]
         if entry == silence:
-            transparent = network.silence_class < 0
             end["left"] = before["left"] if transparent else network.silence_class
             end["group"] = before["group"] if transparent else 0
             end["guide_state"], end["log_prob"] = before["guide_state"], 0
@@ -140,6 +141,34 @@ def end_words(
 
 
 @helper
+def start_pauses(
+    network: Network,
+    weights: Weights,
+    ends: Array,
+    first: int,
+    stop: int,
+    row: Array,
+    floor: float,
+    offset: float,
+    offers: Array,
+) -> int:
+    """Offer silence to `ends[first:stop]`. Returns the number of offers."""
+    groups, silence, hmm = network.spellings.groups, len(network.entries) - 3, network.silence_hmm
+    transparent, offered = network.silence_class < 0, int64(0)
+    prospect = row[network.probes.hmms[hmm]]["entering"]
+    for back in range(first, stop):
+        end = ends[uintp(back)]
+        pause = network.entries[uint32(end["entry"])]["pause"]
+        if pause > IMPOSSIBLE and (transparent or groups[end["group"], network.silence_class]):
+            score = float32(end["score"] - offset) + weights.language * pause
+            # Contexts reach through a transparent silence, so paths that differ in them stay apart.
+            contexts = end["group"] * groups.shape[1] + end["left"] if transparent else 0
+            push(offers, offered, end["judge_state"], ~silence, contexts, hmm, score, back)
+            offered += score + prospect > floor
+    return offered
+
+
+@helper
 def start_words(
     network: Network,
     scratch: Scratch,
@@ -152,68 +181,51 @@ def start_words(
     offset: float,
     exits: Array,
     count: int,
-    offers: Array,
-) -> tuple[int, int]:
-    """Lead `ends[first:stop]` to the roots of trees, as exits, and into silence, as offers.
+) -> int:
+    """Lead `ends[first:stop]` to the trees of their states and of all back-off states.
 
-    Returns the numbers of exits and of offers.
+    Each path is added to `exits` as if it were leaving the first label. Returns the new count.
     """
-    forest, spellings, guide = network.forest, network.spellings, network.guide
-    groups, probes = spellings.groups, network.probes.classes
-    classes, silence = groups.shape[1], len(network.entries) - 3
-    offered = fallen = np.int64(0)
+    forest, guide, probes = network.forest, network.guide, network.probes.classes
+    member_starts, members = network.spellings.member_starts, network.spellings.members
+    classes, fallen = len(probes), int64(0)
     for back in range(first, stop):
-        end = ends[np.uintp(back)]
-        entry, group = network.entries[np.uint32(end["entry"])], np.uint32(end["group"])
-        score = np.float32(end["score"] - offset)
-        paused = score + weights.language * entry["pause"]
-        transparent = network.silence_class < 0
-        if (
-            paused + row[network.probes.hmms[network.silence_hmm]]["entering"] > floor
-            and entry["pause"] > IMPOSSIBLE
-            and (transparent or groups[group, network.silence_class])
-        ):
-            contexts = end["group"] * classes + end["left"] if transparent else 0
-            place, hmm = end["judge_state"], network.silence_hmm
-            offered = push(offers, offered, place, ~silence, contexts, hmm, paused, back)
-
-        score += weights.language * entry["no_pause"] - weights.penalty
-        state = np.uint32(end["guide_state"])
-        members = range(
-            spellings.member_starts[group], spellings.member_starts[group + np.uint32(1)]
-        )
+        end = ends[uintp(back)]
+        no_pause = network.entries[uint32(end["entry"])]["no_pause"]
+        score = float32(end["score"] - offset) + weights.language * no_pause - weights.penalty
+        state, group = uint32(end["guide_state"]), uintp(end["group"])
+        rights = range(member_starts[group], member_starts[group + uintp(1)])
         while state != 0 and score > floor:
             roots = _roots(forest, scratch, state)
-            for member in members:
-                right = spellings.members[member]
-                root = scratch.roots[roots, right]
+            for member in rights:
+                root = scratch.roots[roots, members[member]]
                 total = score + weights.language * root["lookahead"]
                 push(exits, count, root["place"], root["start"], 0, 0, total, back)
-                count += total + row[probes[right]]["entering"] > floor
+                count += total + row[probes[members[member]]]["entering"] > floor
             backoff = guide.backoff[state]
             score += weights.language * backoff if backoff > IMPOSSIBLE else DEAD
-            state = np.uint32(guide.backoff_state[state])
+            state = uint32(guide.backoff_state[state])
         if score <= floor:
             continue
-        for member in members:
-            pair = np.uintp(end["left"] * classes + spellings.members[member])
+        for member in rights:
+            pair = uintp(end["left"] * classes + members[member])
             rival = scratch.fallen_scores[pair]
-            scratch.fallen[np.uintp(fallen)] = pair
+            scratch.fallen[uintp(fallen)] = pair
             fallen += rival == DEAD
             scratch.fallen_scores[pair], scratch.fallen_backs[pair] = better_of(
-                rival, scratch.fallen_backs[pair], score, np.int32(back)
+                rival, scratch.fallen_backs[pair], score, int32(back)
             )
 
-    roots = _roots(forest, scratch, np.uint32(0))
-    for i in range(np.uintp(fallen)):
-        pair = np.uintp(scratch.fallen[i])
-        right = np.uint32(pair) % np.uint32(classes)
+    roots = _roots(forest, scratch, uint32(0))
+    for i in range(uintp(fallen)):
+        pair = uintp(scratch.fallen[i])
+        right = uint32(pair) % uint32(classes)
         root = scratch.roots[roots, right]
         total = scratch.fallen_scores[pair] + weights.language * root["lookahead"]
         push(exits, count, root["place"], root["start"], 0, 0, total, scratch.fallen_backs[pair])
         count += total + row[probes[right]]["entering"] > floor
         scratch.fallen_scores[pair] = DEAD
-    return count, offered
+    return count
 
 
 @helper
@@ -247,30 +259,30 @@ def descend(
 ) -> tuple[int, int]:
     """Follow each exit to its next labels. Returns the numbers of offers and of words reached."""
     branches, spellings, probes = network.forest.branches, network.spellings, network.probes
-    hmm_count, arrived = len(spellings.leaves), np.int64(0)
-    for i in range(np.uintp(count)):
+    hmm_count, arrived = len(spellings.leaves), int64(0)
+    for i in range(uintp(count)):
         token = exits[i]
-        place, back = np.uint32(token["place"]), token["back"]
+        place, back = uint32(token["place"]), token["back"]
         branch = branches[place]
         within = token["label"] + 1 < branch["stop"]
-        first = place if within else np.uint32(branch["children"])
-        stop = np.uint32(place + 1 if within else branches[place + 1]["children"])
+        first = place if within else uint32(branch["children"])
+        stop = uint32(place + 1 if within else branches[place + 1]["children"])
         for child in range(first, stop):
             onward = branches[child]
             score = token["score"] + weights.language * (onward["lookahead"] - branch["lookahead"])
             if score <= floor:
                 break
             at = token["label"] + 1 if within else onward["start"]
-            label = spellings.labels[np.uintp(at)] if within else onward["label"]
+            label = spellings.labels[uintp(at)] if within else onward["label"]
             if label < 0:
                 push(arrivals, arrived, child, label, 0, 0, score, back)
-                arrived += score + row[probes.tails[np.uint32(~label)]]["entering"] > floor
+                arrived += score + row[probes.tails[uint32(~label)]]["entering"] > floor
                 continue
             if label >= hmm_count:
-                left = np.uint32(ends[np.uint32(back)]["left"])
-                label = spellings.heads[np.uintp(label - hmm_count), left]
+                left = uint32(ends[uint32(back)]["left"])
+                label = spellings.heads[uintp(label - hmm_count), left]
             push(offers, offered, child, at, 0, label, score, back)
-            offered += score + row[probes.hmms[np.uint32(label)]]["entering"] > floor
+            offered += score + row[probes.hmms[uint32(label)]]["entering"] > floor
     return offered, arrived
 
 
@@ -289,14 +301,14 @@ def enter_tails(
 ) -> int:
     """Give each word that was reached its exact probability, and offer it its tail's variants."""
     forest, guide, spellings = network.forest, network.guide, network.spellings
-    for i in range(np.uintp(count)):
+    for i in range(uintp(count)):
         token = arrivals[i]
-        place, before = token["place"], ends[np.uint32(token["back"])]
-        expected, state = forest.branches[np.uint32(place)]["lookahead"], before["guide_state"]
-        while place < forest.starts[np.uint32(state)]:  # Shorter histories come first.
-            expected += guide.backoff[np.uint32(state)]
-            state = guide.backoff_state[np.uint32(state)]
-        index = np.uint32(~token["label"])
+        place, before = token["place"], ends[uint32(token["back"])]
+        expected, state = forest.branches[uint32(place)]["lookahead"], before["guide_state"]
+        while place < forest.starts[uint32(state)]:  # Shorter histories come first.
+            expected += guide.backoff[uint32(state)]
+            state = guide.backoff_state[uint32(state)]
+        index = uint32(~token["label"])
         entry, word = network.entries[index], spellings.pronunciations[index]
         log_prob, following = recall(
             network.judge, scratch.judge_memo, before["judge_state"], entry["judge_word"]
@@ -304,10 +316,10 @@ def enter_tails(
         score = token["score"] + weights.language * (log_prob + entry["log_weight"] - expected)
         if score <= floor or log_prob <= IMPOSSIBLE:
             continue
-        tail = np.uintp(word["tail"] + word["tail_stride"] * before["left"])
-        first, stop = spellings.variant_starts[tail], spellings.variant_starts[tail + np.uintp(1)]
+        tail = uintp(word["tail"] + word["tail_stride"] * before["left"])
+        first, stop = spellings.variant_starts[tail], spellings.variant_starts[tail + uintp(1)]
         for variant in range(first, stop):
             hmm, group = spellings.variants[variant, 0], spellings.variants[variant, 1]
             push(offers, offered, following, token["label"], group, hmm, score, token["back"])
-            offered += score + row[network.probes.hmms[np.uint32(hmm)]]["entering"] > floor
+            offered += score + row[network.probes.hmms[uint32(hmm)]]["entering"] > floor
     return offered

@@ -10,6 +10,7 @@ import numpy as np
 
 from senone.arrays import F64, I32, I64, Array, offsets_of
 from senone.decode.lookahead import IMPOSSIBLE
+from senone.decode.scalars import float32, int32
 from senone.decode.settings import Settings
 from senone.jit import kernel
 from senone.ngram.model import BackoffArrays, BackoffModel, advance
@@ -126,7 +127,8 @@ class Lattice:
         strings = {(0, NO_WORD): 0}
         heap, seen, finished = [(0.0, 0, 0, 0.0, 0.0)], set(), list[tuple[int, list[float]]]()
         while heap and len(finished) < count:
-            lost, node, string, acoustic, language = heapq.heappop(heap)
+            lost, negated, string, acoustic, language = heapq.heappop(heap)
+            node = -negated  # Of equals, the furthest goes first: homophones make many.
             if (node, string) in seen:
                 continue
             seen.add((node, string))
@@ -135,7 +137,7 @@ class Lattice:
             for loss, target, word, heard, said in rows[starts[node] : starts[node + 1]]:
                 longer = string if word < 0 else strings.setdefault((string, word), len(strings))
                 heapq.heappush(
-                    heap, (lost + loss, target, longer, acoustic + heard, language + said)
+                    heap, (lost + loss, -target, longer, acoustic + heard, language + said)
                 )
         pairs = list(strings)
         return [Alternative(self._spelled(pairs, string), *sums) for string, sums in finished]
@@ -206,14 +208,14 @@ def _split_by_history(
         source = copies[old]
         while source >= 0:
             for i in range(starts[old], starts[old + 1]):
-                link, log_prob, state = links[i], np.float32(0), nodes[source, 1]
+                link, log_prob, state = links[i], float32(0), nodes[source, 1]
                 closing = link["target"] == len(copies) - 1
                 if closing or link["word"] != NO_WORD:
                     word = end_word if closing else ids[link["word"]]
                     if word < 0:
                         continue
                     log_prob, state = advance(lm, state, word)
-                    state = np.int32(0) if closing else state
+                    state = int32(0) if closing else state
                 if log_prob <= IMPOSSIBLE:
                     continue
                 if count == len(found):
@@ -222,7 +224,7 @@ def _split_by_history(
                 while target >= 0 and nodes[target, 1] != state:
                     target = nodes[target, 2]
                 if target < 0:
-                    target, node_count = np.int32(node_count), node_count + 1
+                    target, node_count = int32(node_count), node_count + 1
                     nodes[target, 0], nodes[target, 1] = link["target"], state
                     nodes[target, 2], copies[link["target"]] = copies[link["target"]], target
                 found[count] = link

@@ -10,6 +10,7 @@ import numpy as np
 
 from senone.arrays import F32, I32, I64, Array, offsets_of, owners_of
 from senone.decode.contexts import Spellings
+from senone.decode.scalars import int64
 from senone.jit import helper, kernel
 from senone.ngram.model import LOG_ZERO, BackoffArrays
 
@@ -118,10 +119,10 @@ def _grow(
     forest: Forest,
 ) -> None:
     """Breadth first. `spans` holds the entries below each branch of the current tree."""
-    branches, count = forest.branches, np.int64(0)
+    branches, count = forest.branches, int64(0)
     for state in range(len(entry_stops)):
         base = parent = count
-        low, high, depth = entry_starts[state], entry_stops[state], np.int64(0)
+        low, high, depth = entry_starts[state], entry_stops[state], int64(0)
         while True:
             count = _fork(
                 labels, label_starts, scores, low, high, depth, branches, spans, base, count
@@ -132,7 +133,7 @@ def _grow(
                 break
             branches[parent]["children"] = count
             low, high = spans[parent - base, 0], spans[parent - base, 1]
-            depth = np.int64(branches[parent]["stop"] - label_starts[low])
+            depth = int64(branches[parent]["stop"] - label_starts[low])
             if high == low + 1:
                 high = low
             parent += 1

@@ -3,6 +3,9 @@
 A backward pass through a loose loop of all units, in which any leaf of a state may follow any leaf
 of the state before, says what a path in each leaf stands to lose. Pruning adds that to the path's
 score, and so drops it several frames before its own scores would. It changes no path's score.
+
+The pass needs the score of every senone that the vocabulary uses. A large-vocabulary search would
+ask for nearly all of those in each block anyway.
 """
 
 from typing import NamedTuple
@@ -11,6 +14,7 @@ import numpy as np
 
 from senone.arrays import F32, I32, Array
 from senone.decode.contexts import Spellings
+from senone.decode.scalars import float32, int64, uintp
 from senone.gmm.scoring import BLOCK, ScoreCache, Scorer, begin_block, senone_score
 from senone.hmm.hmmset import HmmSet
 from senone.jit import helper
@@ -20,10 +24,10 @@ STRIDE = 3 * BLOCK
 
 # The loop fits speech better than any real path can, so its losses are scaled up, and it pays
 # for each change of state or of unit.
-_SCALE = np.float32(2)
-_STATE_COST = np.float32(5)
-_UNIT_COST = np.float32(15)
-_LOST = np.float32(-1e20)
+_SCALE = float32(2)
+_STATE_COST = float32(5)
+_UNIT_COST = float32(15)
+_LOST = float32(-1e20)
 
 PROSPECT = np.dtype(
     [
@@ -69,10 +73,10 @@ class Prospects(NamedTuple):
 def loop_of(hmms: HmmSet, spellings: Spellings) -> Loop:
     tying, between = hmms.tying, hmms.state_starts[-1]
     used = np.unique(spellings.leaves[spellings.leaves >= 0])
-    # With the states taking turns, no step of the backward pass waits for the one before.
     used = used[np.argsort(tying.leaf_states[used], kind="stable")]
-    turns = np.arange(len(used)) - np.searchsorted(*[tying.leaf_states[used]] * 2)
-    used = used[np.argsort(turns, kind="stable")]
+    # With the states taking turns, no step of the backward pass waits for the one before.
+    states = tying.leaf_states[used]
+    used = used[np.argsort(np.arange(len(used)) - np.searchsorted(states, states), kind="stable")]
 
     rows, columns = np.nonzero(hmms.transitions)
     sources = np.append(np.full(len(hmms.units), between), tying.leaf_states)[rows]
@@ -121,24 +125,24 @@ def look_ahead(
     loop: Loop, prospects: Prospects, scorer: Scorer, cache: ScoreCache, frames: F32, first: int
 ) -> None:
     """Fill the table from frame `first` on, which is a multiple of STRIDE."""
-    table, leaf_scores, state_scores, onward = prospects
-    leaves, rows = loop.leaves, min(len(table), len(frames) - first)
+    table, leaves = prospects.table, loop.leaves
+    rows = min(len(table), len(frames) - first)
     for row in range(0, rows, BLOCK):
-        if row == 0 and first > 0:
-            for lane in range(np.uintp(BLOCK)):
-                for probe in range(np.uintp(table.shape[1])):
-                    table[lane, probe]["emission"] = table[np.uintp(STRIDE) + lane, probe][
-                        "emission"
-                    ]
-            continue
-        begin_block(scorer, cache, frames, first + row, len(frames))
-        for i in range(np.uintp(len(leaves))):
-            senone_score(scorer, cache, leaves[i, 1], 0)
-            for lane in range(np.uintp(BLOCK)):
-                cell = table[np.uintp(row) + lane, leaves[i, 0]]
-                cell["emission"] = cache.scores[leaves[i, 1], lane]
+        scored_before = row == 0 and first > 0
+        if not scored_before:  # Otherwise it is the block that the cache still holds.
+            begin_block(scorer, cache, frames, first + row, len(frames))
+        for i in range(uintp(len(leaves))):
+            leaf, senone = leaves[i, 0], leaves[i, 1]
+            senone_score(scorer, cache, senone, int64(0))  # This scores the whole block.
+            for lane in range(uintp(BLOCK)):
+                table[uintp(row) + lane, leaf]["emission"] = cache.scores[senone, lane]
+    _pass_backward(loop, prospects, rows)
 
-    between, top = len(onward) - 1, np.float32(0)
+
+@helper
+def _pass_backward(loop: Loop, prospects: Prospects, rows: int) -> None:
+    table, leaf_scores, state_scores, onward = prospects
+    leaves, between, top = loop.leaves, len(onward) - 1, float32(0)
     for i in range(len(leaves)):
         leaf_scores[i] = 0
     for state in range(len(onward)):
@@ -148,13 +152,13 @@ def look_ahead(
         for state in range(len(onward)):
             cells[loop.first_state_probe + state]["entering"] = _SCALE * (state_scores[state] - top)
             state_scores[state] = _LOST
-        for i in range(np.uintp(len(leaves))):
-            cell, state = cells[leaves[i, 0]], leaves[i, 2]
+        for i in range(uintp(len(leaves))):
+            cell, owner = cells[leaves[i, 0]], leaves[i, 2]
             entering = leaf_scores[i] - top
-            staying = max(entering, onward[state])
+            staying = max(entering, onward[owner])
             cell["entering"], cell["staying"] = _SCALE * entering, _SCALE * staying
             score = staying + cell["emission"]
-            leaf_scores[i], state_scores[state] = score, max(state_scores[state], score)
+            leaf_scores[i], state_scores[owner] = score, max(state_scores[owner], score)
         top = _LOST
         for state in range(between):
             top, onward[state] = max(top, state_scores[state]), _LOST

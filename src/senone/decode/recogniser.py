@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from senone.arrays import F32, F64, I32, I64, Array, batches_of
+from senone.decode.automaton import is_grammar
 from senone.decode.lattice import NO_WORD, Lattice
 from senone.decode.network import build_network
 from senone.decode.search import search
 from senone.decode.settings import Settings
 from senone.decode.words import ids_in, match_words, some_of, words_beyond
-from senone.errors import SenoneError
+from senone.errors import SenoneError, UsageError
 from senone.estimation.workers import Workers
-from senone.features.featureset import FeatureSet
+from senone.features.featureset import FeatureSet, as_frames
 from senone.gmm.scoring import Scorer
 from senone.model.acoustic import AcousticModel
 from senone.ngram.model import BackoffModel
@@ -53,6 +54,11 @@ class Recogniser:
         A `rescoring_lm` replaces the language scores in each utterance's lattice afterwards.
         """
         judge = big_lm or lm
+        if (big_lm or rescoring_lm) and (is_grammar(lm) or is_grammar(judge)):
+            raise UsageError(
+                "A second language model cannot be combined with a grammar or a word list. "
+                "Give ARPA models, or the grammar or list alone."
+            )
         self._last_lm = rescoring_lm or judge
         self._needs_lattice = self._last_lm is not lm
         judge_ids, last_ids = ids_in(judge, lm.words), ids_in(self._last_lm, lm.words)
@@ -109,7 +115,7 @@ class Recogniser:
         if senones != self.model.hmms.tying.senone_count or frames.shape[1] != (columns or senones):
             raise ValueError("the scorer does not fit the model's tying, or the features")
         linked = lattice or self._needs_lattice
-        trace = search(self._network, scorer, frames, settings, linked)
+        trace = search(self._network, scorer, as_frames(frames), settings, linked)
         if trace is None:
             return None
         if not linked:

@@ -13,10 +13,12 @@ from senone.decode.expansion import (
     end_words,
     enter_tails,
     new_scratch,
+    start_pauses,
     start_words,
 )
 from senone.decode.network import Network
 from senone.decode.prospects import STRIDE, Prospects, look_ahead, new_prospects
+from senone.decode.scalars import float32, int64
 from senone.decode.settings import Settings
 from senone.decode.tokens import (
     DEAD,
@@ -37,8 +39,8 @@ from senone.jit import kernel
 _WIDENINGS = (1, 2, 8)
 """An utterance in which no path reaches the end is searched again with the next."""
 # Shares of the beam. A word's tail and its end each fan out widely, and so must be nearer the best.
-_TAIL_BEAM = np.float32(0.7)
-_WORD_BEAM = np.float32(0.6)
+_TAIL_BEAM = float32(0.65)
+_WORD_BEAM = float32(0.55)
 _ROOM_PER_ACTIVE = 8
 _MOST_FIRST_ROOM = 1 << 17
 
@@ -72,10 +74,10 @@ def search(
     network: Network, scorer: Scorer, frames: F32, settings: Settings, linked: bool
 ) -> Trace | None:
     """The word ends on the best path or, if `linked`, in the lattice. None if no path fits."""
-    weights = Weights(np.float32(settings.lm_weight), np.float32(settings.word_penalty))
+    weights = Weights(float32(settings.lm_weight), float32(settings.word_penalty))
     lattice_beam = settings.lattice_beam if linked else 0.0
     for widening in _WIDENINGS:
-        limits = _Limits(np.float32(settings.beam * widening), int(settings.max_active) * widening)
+        limits = _Limits(float32(settings.beam * widening), int(settings.max_active) * widening)
         room = min(1 << (_ROOM_PER_ACTIVE * limits.most_active).bit_length(), _MOST_FIRST_ROOM)
         while True:
             try:
@@ -141,7 +143,7 @@ def _search(
     alive, end_count, top = now["alive"], now["ends"], now["top"]
     while now["frame"] <= len(frames) and end_count + room <= len(ends):
         frame, beam = now["frame"], limits.beam
-        leaving = started = np.int64(0)
+        leaving = started = int64(0)
         last = frame == len(frames)
         row = prospects.table[(frame - 1) % STRIDE]  # All zeros before the first frame.
         if frame > 0:
@@ -149,13 +151,12 @@ def _search(
                 look_ahead(network.loop, prospects, scorer, cache, frames, frame - 1)
             now["offset"] += top
             top = advance_frame(network.topologies, pool, alive, row, top)
-            if not top > DEAD:
+            if not top > DEAD:  # No path is left.
                 now["frame"] = len(frames) + 1
                 break
             beam = narrowed_beam(pool, alive, top, beam, limits.most_active)
-            alive, leaving = prune(
-                pool, alive, top - beam, DEAD if last else top - beam - row[-1]["entering"], exits
-            )
+            exit_floor = DEAD if last else top - beam - row[network.loop.any_probe]["entering"]
+            alive, leaving = prune(pool, alive, top - beam, exit_floor, exits)
             started = end_count
         floor, offset = top - beam, now["offset"]
         word_floor = DEAD if last else top - beam * _WORD_BEAM
@@ -166,9 +167,12 @@ def _search(
             leaving, end_count = end_words(
                 network, scratch, exits, leaving, row, word_floor, frame, offset, ends, end_count
             )
-            leaving, offered = start_words(
+            offered = start_pauses(
+                network, weights, ends, started, end_count, row, floor, offset, offers
+            )
+            leaving = start_words(
                 network, scratch, weights, ends, started, end_count, row, floor, offset,
-                exits, leaving, offers,
+                exits, leaving,
             )  # fmt: skip
             started = end_count
             if leaving >= room:

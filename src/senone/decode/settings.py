@@ -15,12 +15,12 @@ class Settings:
     All scores are natural logs, and the beams are differences between such totals.
     """
 
-    lm_weight: float = 14.0
-    word_penalty: float = 10.0
-    beam: float = 200.0
+    lm_weight: float = 13.0
+    word_penalty: float = 20.0
+    beam: float = 210.0
     max_active: int = 6000
     """About the most HMMs that are kept from one frame to the next"""
-    lattice_beam: float = 80.0
+    lattice_beam: float = 100.0
 
     def __post_init__(self) -> None:
         lowest = {"word_penalty": -_LARGEST, "beam": 1, "max_active": 1, "lattice_beam": 1}

@@ -11,9 +11,10 @@ import numpy as np
 from senone import simd
 from senone.arrays import F32, I32, Array
 from senone.decode.network import CHAIN, Topologies
+from senone.decode.scalars import float32, int32, int64, uint32, uintp
 from senone.jit import helper
 
-DEAD = np.float32(-np.inf)
+DEAD = float32(-np.inf)
 
 # In a tree, `place` is a branch and `label` an index of the labels. In a word's tail or a silence,
 # `place` is the judge's next state, `label` is `~pronunciation`, and `group` says what may follow.
@@ -68,7 +69,7 @@ def push(
     tokens: Array, count: int, place: int, label: int, group: int, hmm: int, score: float, back: int
 ) -> int:
     """Append a token and return the new count, which exceeds the room if tokens were lost."""
-    token = tokens[np.uintp(min(count, len(tokens) - 1))]
+    token = tokens[uintp(min(count, len(tokens) - 1))]
     token["place"], token["label"], token["group"], token["hmm"] = place, label, group, hmm
     token["score"], token["back"] = score, back
     return count + 1
@@ -77,8 +78,8 @@ def push(
 @helper
 def mix(first: int, second: int, size: int) -> np.uintp:
     """A hash below `size`, which is a power of two."""
-    product = (np.int64(first) * 0x3C6EF372FE94F82B + np.int64(second)) * 0x5851F42D4C957F2D
-    return np.uintp((product >> 36) & (size - 1))
+    product = (int64(first) * 0x3C6EF372FE94F82B + int64(second)) * 0x5851F42D4C957F2D
+    return uintp((product >> 36) & (size - 1))
 
 
 @helper
@@ -100,21 +101,21 @@ def admit(
 
     Returns the numbers of instances alive and of exits.
     """
-    instances, passed = pool.instances, np.int64(0)
-    for i in range(np.uintp(count)):
+    instances, passed = pool.instances, int64(0)
+    for i in range(uintp(count)):
         offer = offers[i]
-        bucket, hmm = _bucket(offer, len(pool.buckets)), np.uint32(offer["hmm"])
+        bucket, hmm = _bucket(offer, len(pool.buckets)), uint32(offer["hmm"])
         slot = pool.buckets[bucket]
         while slot >= 0:
-            found = instances[np.uint32(slot)]
+            found = instances[uint32(slot)]
             if (found["place"] == offer["place"]) & (found["label"] == offer["label"]) & (
                 found["group"] == offer["group"]) & (found["hmm"] == offer["hmm"]):  # fmt: skip
                 break
             slot = found["next"]
         if slot < 0:
-            slot = np.int32(pool.slots[np.uintp(alive)])
+            slot = int32(pool.slots[uintp(alive)])
             alive += 1
-            new = instances[np.uint32(slot)]
+            new = instances[uint32(slot)]
             new["place"], new["label"] = offer["place"], offer["label"]
             new["group"], new["hmm"] = offer["group"], hmm
             new["next"], pool.buckets[bucket] = pool.buckets[bucket], slot
@@ -124,7 +125,7 @@ def admit(
             if new["leaf0"] < 0:
                 for state in range(pool.scores.shape[1]):
                     pool.scores[slot, state] = DEAD
-        instance = instances[np.uint32(slot)]
+        instance = instances[uint32(slot)]
         better = offer["score"] > instance["score"]
         instance["score"], instance["back"] = better_of(
             instance["score"], instance["back"], offer["score"], offer["back"]
@@ -155,14 +156,14 @@ def advance_frame(
     Returns the best score, look-ahead included.
     """
     leaves, top = topologies.leaves, DEAD
-    for i in range(np.uintp(alive)):
+    for i in range(uintp(alive)):
         slot = pool.slots[i]
         hmm, outcome = pool.instances[slot], pool.outcomes[i]
         if hmm["leaf0"] < 0:
             _advance_any(topologies, pool, slot, outcome, row, shift)
         else:
-            leaf0, leaf1 = np.uint32(hmm["leaf0"]), np.uint32(hmm["leaf1"])
-            leaf2 = np.uint32(hmm["leaf2"])
+            leaf0, leaf1 = uint32(hmm["leaf0"]), uint32(hmm["leaf1"])
+            leaf2 = uint32(hmm["leaf2"])
             first, second, third = leaves[leaf0], leaves[leaf1], leaves[leaf2]
             old0, old1, old2 = hmm["score0"], hmm["score1"], hmm["score2"]
             new2, hmm["back2"] = better_of(
@@ -200,31 +201,31 @@ def _advance_any(
 ) -> None:
     """Advance an HMM made of one or more units, each of any shape."""
     hmm, scores, backs = pool.instances[slot], pool.scores, pool.backs
-    kind, old = np.uint32(hmm["hmm"]), np.uintp(len(scores) - 1)
+    kind, old = uint32(hmm["hmm"]), uintp(len(scores) - 1)
     leaves, arcs = topologies.hmm_leaves, topologies.log_transitions
-    for state in range(np.uintp(scores.shape[1])):
+    for state in range(uintp(scores.shape[1])):
         scores[old, state], backs[old, state] = scores[slot, state], backs[slot, state]
     entering, entering_back = hmm["score"], hmm["back"]
-    leaving, leaving_back, best = DEAD, np.int32(0), DEAD
-    first, units = np.int64(0), len(topologies.unit_sizes)
+    leaving, leaving_back, best = DEAD, int32(0), DEAD
+    first, units = int64(0), len(topologies.unit_sizes)
     while first < leaves.shape[1] and leaves[kind, first] >= 0:
-        unit = np.uint32(topologies.leaf_units[leaves[kind, first]])
-        size = np.uint32(topologies.unit_sizes[unit])
+        unit = uint32(topologies.leaf_units[leaves[kind, first]])
+        size = uint32(topologies.unit_sizes[unit])
         leaving += arcs[unit, size]
-        for target in range(np.uintp(size + 1)):
+        for target in range(uintp(size + 1)):
             score, back = entering + arcs[unit, target], entering_back
-            for source in range(np.uintp(first), np.uintp(first + size)):
-                moved = scores[old, source] + arcs[np.uintp(units + leaves[kind, source]), target]
+            for source in range(uintp(first), uintp(first + size)):
+                moved = scores[old, source] + arcs[uintp(units + leaves[kind, source]), target]
                 score, back = better_of(score, back, moved, backs[old, source])
             if target == size:
                 entering, entering_back = score, back
                 break
-            state = np.uintp(first) + target
-            leaf = np.uint32(leaves[kind, state])
+            state = uintp(first) + target
+            leaf = uint32(leaves[kind, state])
             score += row[leaf]["emission"] - shift
             scores[slot, state], backs[slot, state] = score, back
             best = max(best, score + row[leaf]["staying"])
-            left = score + arcs[np.uintp(units + leaf), size]
+            left = score + arcs[uintp(units + leaf), size]
             leaving, leaving_back = better_of(leaving, leaving_back, left, back)
         first += size
     outcome["best"], outcome["exit"], outcome["back"] = best, leaving, leaving_back
@@ -235,17 +236,17 @@ def narrowed_beam(pool: Pool, alive: int, top: float, beam: float, most: int) ->
     """The widest beam, up to `beam`, that keeps about `most` instances."""
     if alive <= most:
         return beam
-    histogram, bins_per_nat = pool.histogram, np.float32(_BINS - 1) / beam
+    histogram, bins_per_nat = pool.histogram, float32(_BINS - 1) / beam
     for at in range(_BINS):
         histogram[at] = 0
-    for i in range(np.uintp(alive)):
+    for i in range(uintp(alive)):
         gap = (top - pool.outcomes[i]["best"]) * bins_per_nat
-        histogram[np.uint32(gap if gap < _BINS - 1 else np.float32(_BINS - 1))] += 1
+        histogram[uint32(gap if gap < _BINS - 1 else float32(_BINS - 1))] += 1
     kept = 0
     for at in range(_BINS - 1):
         kept += histogram[at]
         if kept > most:
-            return np.float32(at + 1) / bins_per_nat
+            return float32(at + 1) / bins_per_nat
     return beam
 
 
@@ -254,8 +255,8 @@ def prune(pool: Pool, alive: int, floor: float, exit_floor: float, exits: Array)
     """Free the instances below `floor`. Returns the numbers of instances alive and of exits."""
     instances, slots, outcomes = pool.instances, pool.slots, pool.outcomes
     # Writing every candidate and counting only the good ones avoids unpredictable branches.
-    count = kept = np.int64(0)
-    for i in range(np.uintp(alive)):
+    count = kept = int64(0)
+    for i in range(uintp(alive)):
         slot, outcome = slots[i], outcomes[i]
         hmm = instances[slot]
         push(
@@ -263,9 +264,9 @@ def prune(pool: Pool, alive: int, floor: float, exit_floor: float, exits: Array)
             outcome["exit"], outcome["back"],
         )  # fmt: skip
         count += outcome["exit"] > exit_floor
-        slots[i], slots[np.uintp(kept)] = slots[np.uintp(kept)], slot
+        slots[i], slots[uintp(kept)] = slots[uintp(kept)], slot
         kept += outcome["best"] > floor
-    for i in range(np.uintp(kept), np.uintp(alive)):
+    for i in range(uintp(kept), uintp(alive)):
         hmm = instances[slots[i]]
         bucket = _bucket(hmm, len(pool.buckets))
         before = pool.buckets[bucket]

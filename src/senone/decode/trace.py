@@ -15,6 +15,7 @@ from senone.decode.expansion import WORD_END, Scratch, Weights, recall
 from senone.decode.lattice import LINK, Lattice
 from senone.decode.lookahead import IMPOSSIBLE
 from senone.decode.network import Network
+from senone.decode.scalars import float32, int32, int64
 from senone.jit import helper, kernel
 
 
@@ -122,7 +123,7 @@ def _link(
         log_prob, manner = _joint(network, scratch, before, end, before)
         best = before["score"] + weights.language * np.float64(log_prob + manner)
         acoustic = end["score"] - best + weights.penalty * (entries[end["entry"]]["word"] >= 0)
-        first = np.int64(back)
+        first = int64(back)
         while first > 0 and ends[first - 1]["frame"] == before["frame"]:
             first -= 1
         for source in range(first, target):
@@ -155,13 +156,13 @@ def _joint(
     """
     spellings, silence = network.spellings, len(network.entries) - 3
     previous, entry = network.entries[source["entry"]], network.entries[end["entry"]]
-    never = np.float32(-np.inf)
+    never = float32(-np.inf)
     if end["entry"] == silence:
         if network.silence_class < 0:
             fits = source["left"] == before["left"] and source["group"] == before["group"]
         else:
             fits = spellings.groups[source["group"], network.silence_class]
-        return np.float32(0) if fits else never, previous["pause"]
+        return float32(0) if fits else never, previous["pause"]
     closing = end["entry"] > silence
     first = spellings.edge if closing else spellings.pronunciations[end["entry"]]["first"]
     if not (
@@ -169,6 +170,6 @@ def _joint(
     ):
         return never, never
     log_prob, _ = recall(
-        network.judge, scratch.judge_memo, source["judge_state"], entry["judge_word"]
+        network.judge, scratch.judge_memo, int32(source["judge_state"]), entry["judge_word"]
     )
     return log_prob, previous["no_pause"] + entry["log_weight"]

@@ -14,8 +14,8 @@ from senone.errors import SenoneError
 # Lattices hold little that settings far from their own would choose.
 _WEIGHT_STEPS = np.arange(-6, 7)
 _PENALTY_STEPS = np.arange(-5, 6)
-_WEIGHT_STEPS_PER_WEIGHT = 14
-_PENALTY_STEP = 6.0
+_WEIGHT_STEPS_PER_WEIGHT = 13
+_PENALTY_STEP = 5.0
 
 
 @dataclass(frozen=True)

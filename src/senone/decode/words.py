@@ -43,7 +43,9 @@ def match_words(model: AcousticModel, language: BackoffModel, allowed: Bool) -> 
     wanted[ids[np.diff(vocabulary.table.word_starts)[: len(ids)] > 0]] = False
     lacking = np.flatnonzero(wanted)
     lacking = lacking[np.argsort(-language.arrays.log_prob[lacking], kind="stable")]
-    return Words(model, vocabulary, ids, places[ids], tuple(language.words[i] for i in lacking))
+    return Words(
+        model, vocabulary, ids, places[ids], tuple(language.words[i] for i in lacking.tolist())
+    )
 
 
 def is_marker(word: str) -> bool:
