@@ -1,22 +1,28 @@
 """The public verbs, and the `Model` whose methods call the layers below."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from senone.align.aligner import CorpusAlignment, align_corpus
 from senone.align.alignment import Alignment
+from senone.align.states_file import read_states
 from senone.align.writers import check_format, write_alignments
 from senone.archive import State
 from senone.corpus.layouts import as_corpus
 from senone.corpus.lexicon import Lexicon, read_lexicon
 from senone.corpus.utterance import Corpus, Samples, Utterance
 from senone.errors import NothingUsableError, Problem, SenoneError
+from senone.estimation.ranks import joined_ranks
 from senone.estimation.workers import Workers
+from senone.features.frontend import FrontEnd
+from senone.features.pipeline import Pipeline
+from senone.features.steps import Normalise, Splice
 from senone.files import PathLike, check_writable
 from senone.model.acoustic import AcousticModel, load_model, save_model
 from senone.model.summary import summarise
@@ -25,6 +31,9 @@ from senone.progress import Progress
 from senone.training.checkpoint import checkpoint_path
 from senone.training.recipe import Recipe, load_recipe
 from senone.training.run import train_model
+
+if TYPE_CHECKING:
+    from senone.discriminant.analysis import LdaAnalysis
 
 CorpusLike = PathLike | Corpus | Iterable[Utterance]
 """A folder or file in any layout that senone reads, or utterances made in code."""
@@ -111,21 +120,66 @@ def train(
     """Train a model. With no lexicon, words are pronounced as they are spelled.
 
     Given an `output` file, the model is saved there, and a run that was killed resumes.
-    `channel` counts from 0. See the model's `problems` for what was left out.
+    `channel` counts from 0. See the model's `problems` for what was left out; under
+    `mpiexec`, every rank gets the model and the first gets the problems.
     """
     plan = recipe if isinstance(recipe, Recipe) else load_recipe(recipe)
     plan = plan.until(until).sized(states, gaussians)
-    checkpoint = None
-    if output is not None:
-        check_writable(output)
-        checkpoint = checkpoint_path(Path(output))
-    listed = as_corpus(corpus, utterance_list=utterance_list, channel=channel)
-    with Workers(jobs, progress) as workers:
+    checkpoint = None if output is None else checkpoint_path(Path(output))
+    with joined_ranks() as ranks, Workers(jobs, progress, ranks) as workers:
+        if output is not None and ranks.is_first:
+            check_writable(output)
+        listed = as_corpus(corpus, utterance_list=utterance_list, channel=channel)
         trained = train_model(listed, _as_lexicon(lexicon), plan, workers, checkpoint)
-    if output is not None and checkpoint is not None:
-        save_model(trained.model, output)
-        checkpoint.unlink(missing_ok=True)
-    return Model(trained.model, trained.problems, trained.unknown_words)
+        if output is not None and checkpoint is not None and ranks.is_first:
+            save_model(trained.model, output)
+            checkpoint.unlink(missing_ok=True)
+            workers.progress.note(f"Wrote {output}")
+    problems = trained.problems if ranks.is_first else ()
+    return Model(trained.model, problems, trained.unknown_words)
+
+
+def lda(
+    corpus: CorpusLike,
+    model: Model | None = None,
+    *,
+    alignments: PathLike | None = None,
+    classes: PathLike | Mapping[str, str] = "states",
+    splice: int = 3,
+    dimension: int | None = None,
+    features: PathLike | Pipeline | None = None,
+    output: PathLike | None = None,
+    plot: PathLike | None = None,
+    utterance_list: PathLike | None = None,
+    channel: int | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> "LdaAnalysis":
+    """LDA of frames that `model` aligns, or that saved `alignments` name.
+
+    `classes` is "states", "phones", or a map from phones to classes (or its file). The frames are
+    the front end's, normalised per speaker and spliced, unless `features` gives a whole pipeline.
+    """
+    from senone.discriminant.analysis import analyse
+    from senone.discriminant.classes import read_class_map
+    from senone.discriminant.output import plot_analysis, write_analysis
+
+    acoustic = model.acoustic if model else None
+    if features is None:
+        front_end = acoustic.pipeline.front_end if acoustic else FrontEnd()
+        features = Pipeline(front_end, (Normalise(), Splice(splice, splice)))
+    pipeline = features if isinstance(features, Pipeline) else Pipeline.from_toml(features)
+    as_given = isinstance(classes, Mapping) or classes in ("states", "phones")
+    chosen = cast(str | Mapping[str, str], classes) if as_given else read_class_map(str(classes))
+    saved = None if alignments is None else read_states(alignments)
+    listed = as_corpus(corpus, utterance_list=utterance_list, channel=channel, need_text=not saved)
+    with Workers(jobs, progress) as workers:
+        analysis = analyse(listed, pipeline, acoustic, saved, chosen, dimension, workers)
+    if output is not None:
+        write_analysis(analysis, output)
+    if plot is not None:
+        plot_analysis(analysis, plot)
+    return analysis
 
 
 def _as_lexicon(lexicon: LexiconLike) -> Lexicon | None:

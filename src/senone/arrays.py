@@ -40,6 +40,12 @@ def batches_of(offsets: Array, size: int) -> list[range]:
     return [range(first, stop) for first, stop in pairwise(cuts)]
 
 
+def distinct(values: Array) -> Array:
+    """`np.unique` for integers of 0 or more. Sorting is several times quicker than its hashing."""
+    ordered = np.sort(values)
+    return ordered[np.diff(ordered, prepend=-1) > 0]
+
+
 def sum_rows(values: Array, groups: Array, count: int) -> F64:
     """[n, width] values summed by their [n] groups, as [count, width]."""
     totals = np.zeros((count, values.shape[1]))

@@ -19,7 +19,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
-    """Numba's disk cache, with two changes that use its internals (hence the cap on its version)."""
+    """Numba's disk cache, with changes that use its internals: hence the cap on its version."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)

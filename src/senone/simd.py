@@ -178,10 +178,13 @@ maximum = _binary(_maximum)
 
 @_intrinsic
 def exp(_: Any, vector: Any) -> Any:
-    """e to the power of float32 lanes below 88. Lanes below -87 count as -87."""
+    """e to the power of float32 lanes below 88. Lanes below -60 count as -60.
+
+    That keeps products of the results clear of subnormal numbers, which are slow.
+    """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x = _maximum(builder, arguments[0], _constant(arguments[0], -87.0))
+        x = _maximum(builder, arguments[0], _constant(arguments[0], -60.0))
         # x = n ln 2 + r. Adding 1.5 * 2^23 rounds n and leaves it in the low bits.
         rounder = _constant(x, 1.5 * 2**23)
         shifted = _multiply_add(builder, x, _constant(x, 1 / math.log(2)), rounder)

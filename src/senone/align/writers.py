@@ -7,7 +7,8 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from senone.align.alignment import Alignment, Interval, StateName
+from senone.align import states_file
+from senone.align.alignment import Alignment, Interval
 from senone.corpus.utterance import Recording
 from senone.errors import UsageError
 from senone.files import PathLike, atomic_path, write_text
@@ -127,12 +128,7 @@ def _as_text(cell: str) -> str:
 
 
 def _write_states(alignments: Sequence[Alignment], stem: Path) -> None:
-    lines = ["\t".join(("utterance", "frame", *StateName._fields))]
-    for alignment in alignments:
-        text = {name: "\t".join(map(str, name)) for name in set(alignment.states)}
-        named = enumerate(alignment.states)
-        lines += (f"{alignment.utterance.id}\t{frame}\t{text[name]}" for frame, name in named)
-    write_text(_named(stem, STATES_SUFFIX), "\n".join(lines) + "\n")
+    write_text(_named(stem, states_file.SUFFIX), states_file.states_text(alignments))
 
 
 def _mlf(recordings: dict[str, list[Alignment]]) -> str:
@@ -160,7 +156,6 @@ def _htk_string(text: str, quoted: bool = False) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-STATES_SUFFIX = ".states"
 _WRITERS: dict[str, Callable[[Sequence[Alignment], Path], None]] = {
     "textgrid": lambda alignments, stem: write_textgrid(alignments, _named(stem, ".TextGrid")),
     "ctm": _write_ctm,

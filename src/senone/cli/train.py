@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from senone.cli import options
-from senone.cli.terminal import TerminalProgress, finish, say
+from senone.cli.terminal import TerminalProgress, finish
 
 
 def command(
@@ -45,5 +45,4 @@ def command(
         jobs=jobs,
         progress=TerminalProgress(),
     )
-    say(f"Wrote {output}")
     finish(model.problems)

@@ -75,6 +75,10 @@ class Ranks:
         """Every rank's small Python value, in the order of the ranks."""
         return [value] if self.size == 1 else self._world.allgather(value)
 
+    def joined(self, items: Sequence[Item]) -> list[Item]:
+        """Every rank's items, in the order of the ranks."""
+        return [item for part in self.gather(items) for item in part]
+
     def progress(self, progress: Progress | None) -> Progress | None:
         """`progress` on the first rank; the others stay silent."""
         return progress if self.is_first else None

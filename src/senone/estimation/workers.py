@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 from threadpoolctl import ThreadpoolController
 
 from senone.errors import UsageError
+from senone.estimation.ranks import Ranks
 from senone.progress import Progress
 
 Item = TypeVar("Item")
@@ -22,18 +23,24 @@ _AHEAD_PER_THREAD = 4
 
 
 class Workers:
-    """The threads and the progress display of one run.
+    """The threads, the MPI ranks and the progress display of one run.
 
     Inside `with Workers(jobs)`, maps use `jobs` threads (default: every core) and BLAS one thread
     per call. Outside it they run in the calling thread. Results always come in the order of the
     items, so nothing computed from them depends on `jobs`. A mapped function must not map.
+
+    With several `ranks`, each maps over its own share of the data, and whatever gathers statistics
+    sums them over the ranks.
     """
 
-    def __init__(self, jobs: int | None = None, progress: Progress | None = None) -> None:
+    def __init__(
+        self, jobs: int | None = None, progress: Progress | None = None, ranks: Ranks | None = None
+    ) -> None:
         if jobs is not None and jobs < 1:
             raise UsageError(f"The number of jobs must be 1 or more, not {jobs}.")
-        self.jobs = jobs or _usable_cores()
-        self.progress = progress or Progress()
+        self.ranks = ranks or Ranks()
+        self.jobs = jobs or self.ranks.cores or _usable_cores()
+        self.progress = self.ranks.progress(progress) or Progress()
         self._pool: ThreadPoolExecutor | None = None
         self._cleanup = ExitStack()
 

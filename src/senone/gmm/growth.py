@@ -89,16 +89,19 @@ def kmeans(
 
     Distances are measured in the senone's own standard deviations. One with no frames is pooled.
     """
-    available = np.diff(grouped.starts)
+    by_rank = np.array(workers.ranks.gather(np.diff(grouped.starts)))
+    available = by_rank.sum(axis=0)
     starts = offsets_of(np.minimum(sizes, available.clip(1)))
     owners = owners_of(starts)
     whole = pooled(mixtures).take(owners, starts)
     # Evenly spaced entries come from different utterances and speakers.
     place = (np.arange(len(owners)) - starts[owners] + 0.5) / np.diff(starts)[owners]
-    seeded = available[owners] > 0
-    entries = grouped.starts[owners] + (place * available[owners]).astype(np.int64)
-    means = whole.means.copy()
-    means[seeded] = (means[seeded] + frames[grouped.rows[entries[seeded]]]) / 2
+    entries = (place * available[owners]).astype(np.int64)
+    entries -= by_rank[: workers.ranks.rank].sum(axis=0)[owners]
+    here = (entries >= 0) & (entries < np.diff(grouped.starts)[owners])
+    pulls = np.zeros_like(whole.means)
+    pulls[here] = frames[grouped.rows[(grouped.starts[owners] + entries)[here]]] - whole.means[here]
+    means = whole.means + workers.ranks.sum(pulls / 2).astype(np.float32)
     clusters = replace(whole, means=means)
     for _ in range(_KMEANS_PASSES):
         nearest = replace(

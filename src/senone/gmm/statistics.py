@@ -15,8 +15,6 @@ from senone.jit import helper, kernel
 
 _ENTRIES_PER_TASK = 32_768
 _LEAST_SHARE = 0.01
-_NEGLIGIBLE = 1e-6
-"""A Gaussian gets nothing from a frame of which it holds less."""
 
 
 class Labels(NamedTuple):
@@ -107,13 +105,22 @@ def accumulate(
     moments = simd.aligned_rows(mixtures.gaussian_count, width, np.float64)
 
     def work(senones: range) -> float:
+        pair = simd.aligned_rows(2, BLOCK, np.float64)
         powers = simd.aligned_rows(BLOCK, width, np.float64)
         return _accumulate(
-            scorer, new_cache(scorer), frames, grouped, senones.start, senones.stop, powers, moments
+            scorer,
+            new_cache(scorer),
+            frames,
+            grouped,
+            senones.start,
+            senones.stop,
+            pair,
+            powers,
+            moments,
         )
 
     total = workers.add(work, batches_of(grouped.starts, _ENTRIES_PER_TASK))
-    return MixtureStatistics(moments[:, :width], total)
+    return MixtureStatistics(workers.ranks.sum(moments[:, :width]), float(workers.ranks.sum(total)))
 
 
 def class_moments(frames: F32, grouped: ClassFrames, workers: Workers) -> F64:
@@ -153,6 +160,22 @@ def block_posteriors(
     return size, log_likelihood
 
 
+@helper
+def _add_pair(posteriors: F64, powers: F64, moments: F64, row: int, both: bool) -> None:
+    """Add a block's frames to Gaussian `row` and, if `both`, the next; they share each load."""
+    width = powers.shape[1]
+    for column in range(0, width, simd.LANES):
+        sum0 = sum1 = simd.splat(0.0)
+        for lane in range(BLOCK):
+            values = simd.load(powers, lane * width + column)
+            sum0 = sum0 + simd.broadcast(posteriors, lane) * values
+            sum1 = sum1 + simd.broadcast(posteriors, BLOCK + lane) * values
+        at = row * width + column
+        simd.store(moments, at, simd.load(moments, at) + sum0)
+        if both:
+            simd.store(moments, at + width, simd.load(moments, at + width) + sum1)
+
+
 @kernel
 def _accumulate(
     scorer: Scorer,
@@ -161,10 +184,11 @@ def _accumulate(
     grouped: ClassFrames,
     first_senone: int,
     stop_senone: int,
+    pair: F64,
     powers: F64,
-    moments: Array,
+    moments: F64,
 ) -> float:
-    dimension, width = frames.shape[1], powers.shape[1]
+    dimension = frames.shape[1]
     total = 0.0
     for senone in range(first_senone, stop_senone):
         first, stop = scorer.starts[senone], scorer.starts[senone + 1]
@@ -178,15 +202,10 @@ def _accumulate(
                     x = np.float64(frames[row, d])
                     powers[lane, np.uintp(1 + d)] = x
                     powers[lane, np.uintp(1 + dimension + d)] = x * x
-            for g in range(stop - first):
-                for lane in range(size):
-                    posterior = cache.gaussians[g, lane]
-                    if posterior > _NEGLIGIBLE:
-                        weight = simd.splat(np.float64(posterior))
-                        for column in range(0, width, simd.LANES):
-                            at = (first + g) * width + column
-                            added = weight * simd.load(powers, lane * width + column)
-                            simd.store(moments, at, simd.load(moments, at) + added)
+            for g in range(0, stop - first, 2):
+                simd.store(pair, 0, simd.widen(simd.load(cache.gaussians, g * BLOCK)))
+                simd.store(pair, BLOCK, simd.widen(simd.load(cache.gaussians, (g + 1) * BLOCK)))
+                _add_pair(pair, powers, moments, first + g, first + g + 1 < stop)
     return total
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from senone.arrays import F64, I32, I64, Array, Bool, offsets_of, owners_of, ranges
+from senone.arrays import F64, I32, I64, Array, Bool, distinct, offsets_of, owners_of, ranges
 from senone.hmm.hmmset import HmmSet
 from senone.hmm.tying import BEGIN, END, LEFT, RIGHT
 
@@ -189,8 +189,7 @@ def _expand_contexts(
         seen = np.where(cut, edge, units[far])[direct] + near[direct] * base
         seen = np.append(seen, np.flatnonzero(~needs_context) * base + ANY) + 1
         while True:
-            seen = np.sort(seen)
-            seen = seen[np.diff(seen, prepend=-1) > 0]
+            seen = distinct(seen)
             starts = offsets_of(np.bincount(seen // base, minlength=len(units)))
             index, member = _members(starts, far[through])
             further = np.setdiff1d(near[through][index] * base + seen[member] % base, seen)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from senone.archive import MALFORMED, Format, fingerprint
 from senone.errors import SenoneError
+from senone.estimation.ranks import Ranks
 from senone.model.acoustic import AcousticModel
 from senone.progress import Progress
 from senone.training.data import TrainingData
@@ -21,9 +22,14 @@ class Checkpoint:
     """Valid only for the same features, words and untrained model, and the same stages so far."""
 
     def __init__(
-        self, path: Path, untrained: AcousticModel, data: TrainingData, stages: tuple[Stage, ...]
+        self,
+        path: Path,
+        untrained: AcousticModel,
+        data: TrainingData,
+        stages: tuple[Stage, ...],
+        ranks: Ranks,
     ) -> None:
-        self._path = path
+        self._path, self._ranks = path, ranks
         inputs = fingerprint(
             {
                 "model": untrained.to_state(),
@@ -32,16 +38,23 @@ class Checkpoint:
                 "words": [" ".join(token.word for token in row) for row in data.tokens],
             }
         )
+        everyones = ranks.gather(inputs)
         self._keys = [
-            fingerprint({"inputs": inputs, "stages": list(map(asdict, stages[:count]))})
+            fingerprint({"inputs": everyones, "stages": list(map(asdict, stages[:count]))})
             for count in range(1, len(stages) + 1)
         ]
 
     def save(self, model: AcousticModel) -> None:
         key = self._keys[len(model.history) - 1]
-        CHECKPOINT_FORMAT.save(self._path, {"key": key, "model": model.to_state()})
+        if self._ranks.is_first:
+            CHECKPOINT_FORMAT.save(self._path, {"key": key, "model": model.to_state()})
 
     def load(self, progress: Progress) -> AcousticModel | None:
+        """The first rank reads it for all, so that they cannot disagree."""
+        model = self._read(progress) if self._ranks.is_first else None
+        return self._ranks.gather(model)[0]
+
+    def _read(self, progress: Progress) -> AcousticModel | None:
         if not self._path.exists():
             return None
         try:

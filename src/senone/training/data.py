@@ -6,6 +6,7 @@ import numpy as np
 
 from senone.arrays import F64, I64, ranges
 from senone.corpus.text import Token
+from senone.estimation.ranks import Ranks
 from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet
 from senone.features.pipeline import Pipeline, apply_steps
@@ -17,16 +18,14 @@ _PIECES = 16
 
 @dataclass(eq=False)
 class TrainingData:
+    """This rank's share of the corpus."""
+
     base: FeatureSet
     """The front end's output"""
     tokens: list[list[Token]]
     usable: I64
     """The utterances that can be aligned"""
     _latest: tuple[Pipeline, FeatureSet] | None = None
-
-    @property
-    def frame_count(self) -> int:
-        return int(np.diff(self.base.offsets)[self.usable].sum())
 
     def features(self, pipeline: Pipeline, workers: Workers) -> FeatureSet:
         """The pipeline's output. Only the latest is kept, which bounds memory."""
@@ -38,17 +37,22 @@ class TrainingData:
     def forget_features(self) -> None:
         self._latest = None
 
-    def subset(self, hours: float | None, shortest: bool) -> I64:
-        """Usable utterances of about `hours` in all: the shortest, or evenly spread ones."""
-        durations = self.base.durations[self.usable]
+    def hours(self, utterances: I64, ranks: Ranks) -> float:
+        return float(ranks.sum(self.base.durations[utterances].sum())) / 3600
+
+    def subset(self, hours: float | None, shortest: bool, ranks: Ranks) -> I64:
+        """Usable utterances of about `hours` over all ranks: the shortest, or evenly spread ones."""
+        by_rank = ranks.gather(self.base.durations[self.usable])
+        durations = np.concatenate(by_rank)
         if hours is None or durations.sum() <= 3600 * hours:
             return self.usable
-        if shortest:
-            order = np.argsort(durations, kind="stable")
-        else:  # Multiples of the golden ratio spread any number of picks evenly over the speakers.
-            order = np.argsort(np.arange(len(durations)) * (5**0.5 - 1) / 2 % 1, kind="stable")
+        # Multiples of the golden ratio spread any number of picks evenly over the speakers.
+        keys = durations if shortest else np.arange(len(durations)) * (5**0.5 - 1) / 2 % 1
+        order = np.argsort(keys, kind="stable")
         count = np.searchsorted(np.cumsum(durations[order]), 3600 * hours) + 1
-        return self.usable[np.sort(order[:count])]
+        picks = np.sort(order[:count]) - sum(map(len, by_rank[: ranks.rank]))
+        own = picks[(picks >= 0) & (picks < len(self.usable))]
+        return self.usable[own if len(own) else [by_rank[ranks.rank].argmin()]]
 
 
 def global_gaussian(features: FeatureSet, utterances: I64, workers: Workers) -> tuple[F64, F64]:

@@ -56,16 +56,20 @@ def hlda(trainer: Trainer) -> State:
     shares = shares._replace(rows=places.astype(np.int32))
     inputs = _frames_at(stream_steps(trainer.data.base, steps, workers), rows)
     offset = last[:, inputs.shape[1] :]
-    covariance = np.atleast_2d(np.cov(inputs.T, bias=True))
-    basis = completed(last[:, : inputs.shape[1]], covariance, inputs.mean(axis=0))
+    total = workers.ranks.sum
+    count = total(len(inputs))
+    centre = total(inputs.sum(axis=0, dtype=np.float64)) / count
+    deviations = inputs - centre.astype(np.float32)
+    covariance = total(deviations.T @ deviations.astype(np.float64)) / count
+    basis = completed(last[:, : inputs.shape[1]], covariance, centre)
     frames = inputs @ basis.T.astype(np.float32)
     frames[:, : len(last)] += offset.sum(axis=1)
 
     # The model has no means in the dropped dimensions. One frame at the centre steadies them.
     gaussians = mixtures.gaussian_count
-    sums = sparse_product(frames, shares.rows, shares.classes, shares.weights, gaussians)
-    counts = np.bincount(shares.classes, shares.weights, gaussians)[:, None]
-    means = ((sums + frames.mean(axis=0)) / (counts + 1)).astype(np.float32)
+    sums = total(sparse_product(frames, shares.rows, shares.classes, shares.weights, gaussians))
+    counts = total(np.bincount(shares.classes, shares.weights, gaussians))[:, None]
+    means = ((sums + basis @ centre) / (counts + 1)).astype(np.float32)
     means[:, : len(last)] = mixtures.means
     statistics = deviation_statistics(frames, shares, means, mixtures.variances, workers)
     rotation = estimate_rotation(statistics, basis @ covariance @ basis.T)
@@ -75,7 +79,8 @@ def hlda(trainer: Trainer) -> State:
 
 
 def _gaussian_shares(trainer: Trainer, most_frames: int) -> Labels:
-    mixtures, labels = trainer.model.mixtures, trainer.speech_labels().thinned(most_frames)
+    mixtures = trainer.model.mixtures
+    labels = trainer.speech_labels().thinned(most_frames // trainer.workers.ranks.size)
     size = len(labels.rows) // _PIECES + 1
     order = np.argsort(labels.classes, kind="stable")
 

@@ -27,11 +27,12 @@ def learn_pronunciations(trainer: Trainer) -> State:
     variants = np.append(vocabulary.lexicon_pronunciations, -1)[spoken]
     known, owners = variants >= 0, owners_of(lexicon.word_starts)
 
-    uses = np.bincount(variants[known], minlength=len(owners))
+    total = trainer.workers.ranks.sum
+    uses = total(np.bincount(variants[known], minlength=len(owners)))
     inner = known & ~is_last
     words, paused = owners[variants[inner]], np.roll(is_pause, -1)[inner]
-    chances = np.bincount(words, minlength=len(lexicon.words))
-    pauses = np.bincount(words, paused, len(lexicon.words))
+    chances = total(np.bincount(words, minlength=len(lexicon.words)))
+    pauses = total(np.bincount(words, paused, len(lexicon.words)))
 
     weights = uses + _PRONUNCIATION_PRIOR * lexicon.probabilities
     weights /= np.maximum.reduceat(weights, lexicon.word_starts[:-1])[owners]

@@ -3,14 +3,17 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
 from senone.align.batches import NO_PATH
 from senone.corpus.lexicon import Lexicon
-from senone.corpus.utterance import Corpus
-from senone.errors import NothingUsableError, Problem, SenoneError
+from senone.corpus.utterance import Corpus, Utterance
+from senone.errors import NothingUsableError, Problem, SenoneError, UsageError
+from senone.estimation.ranks import Ranks
 from senone.estimation.workers import Workers
 from senone.features.extract import extract, resolve_front_end
 from senone.model.acoustic import AcousticModel
@@ -41,37 +44,35 @@ def train_model(
     checkpoint_file: Path | None = None,
 ) -> Trained:
     """With no lexicon, words are pronounced as they are spelled."""
-    note = workers.progress.note
+    note, ranks = workers.progress.note, workers.ranks
     front_end = resolve_front_end(recipe.features.front_end, corpus.utterances)
-    base, unreadable = extract(corpus.utterances, front_end, workers)
-    problems = [*corpus.problems, *unreadable]
-    if not len(base):
-        raise NothingUsableError("No utterance can be trained on.", tuple(problems))
+    base, unreadable = extract(_own_share(corpus, ranks), front_end, workers)
     if len(base.frames) > _MOST_FRAMES:
         raise SenoneError(f"The corpus has over {_MOST_FRAMES:,} frames. Pick a part with --list.")
-
     tokens = tokens_for(lexicon, base)
-    lexicon = lexicon or Lexicon.from_spelling(token.word for row in tokens for token in row)
+    if lexicon is None:
+        words = dict.fromkeys(token.word for row in tokens for token in row)
+        lexicon = Lexicon.from_spelling(ranks.joined(list(words)))
     model = untrained_model(recipe, replace(recipe.features, front_end=front_end), lexicon)
     transcripts = transcribe(model, tokens)
     alignable, unalignable = check_alignable(model, transcripts, base)
-    problems += unalignable
+    problems = [*corpus.problems, *ranks.joined([*unreadable, *unalignable])]
     if not alignable.any():
         raise NothingUsableError("No utterance can be trained on.", tuple(problems))
-    if (transcripts.words == transcripts.vocabulary.noise_word).all():
+    if not ranks.sum(np.count_nonzero(transcripts.words != transcripts.vocabulary.noise_word)):
         raise SenoneError(
             "No word of the transcripts is in the lexicon. Check that it is for this language, "
             "or leave it out to train on the spelling."
         )
     data = TrainingData(base, tokens, np.flatnonzero(alignable))
-    note(
-        f"Training on {len(data.usable):,} utterances, {len(set(base.speakers[data.usable])):,} "
-        f"speaker(s), {base.durations[data.usable].sum() / 3600:.2f} h."
-    )
-    if transcripts.unknown_words:
-        note(unknown_words_note(transcripts.unknown_words))
+    utterances, speakers = ranks.sum([len(data.usable), len(set(base.speakers[data.usable]))])
+    hours = data.hours(data.usable, ranks)
+    note(f"Training on {utterances:,.0f} utterances, {speakers:,.0f} speaker(s), {hours:.2f} h.")
+    unknown_words = sum(ranks.gather(transcripts.unknown_words), Counter[str]())
+    if unknown_words:
+        note(unknown_words_note(unknown_words))
 
-    checkpoint = checkpoint_file and Checkpoint(checkpoint_file, model, data, recipe.stages)
+    checkpoint = checkpoint_file and Checkpoint(checkpoint_file, model, data, recipe.stages, ranks)
     model = (checkpoint and checkpoint.load(workers.progress)) or model
     for stage in recipe.stages[len(model.history) :]:
         began = time.perf_counter()
@@ -83,8 +84,20 @@ def train_model(
     if unheard := _unheard_phones(model):
         note(f"Never heard in training, so poorly modelled: {' '.join(unheard)}")
     unaligned = set(model.history[-1]["unaligned"])
-    problems += [u.problem(NO_PATH) for u in base.utterances if u.id in unaligned]
-    return Trained(model, tuple(problems), transcripts.unknown_words)
+    problems += [u.problem(NO_PATH) for u in corpus.utterances if u.id in unaligned]
+    return Trained(model, tuple(problems), unknown_words)
+
+
+def _own_share(corpus: Corpus, ranks: Ranks) -> list[Utterance]:
+    """Whole speakers, since each is normalised and adapted as one."""
+    speakers = [list(own) for _, own in groupby(corpus.utterances, attrgetter("speaker"))]
+    share = ranks.share(speakers, list(map(len, speakers)))
+    if not share:
+        raise UsageError(
+            f"{len(speakers)} speaker(s) cannot be shared evenly among {ranks.size} ranks. "
+            "Start fewer ranks; each uses its cores as threads."
+        )
+    return [utterance for own in share for utterance in own]
 
 
 def _unheard_phones(model: AcousticModel) -> list[str]:

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from senone.align.batches import NO_PATH
 from senone.archive import State
-from senone.errors import NothingUsableError
 from senone.estimation.workers import Workers
 from senone.model.acoustic import AcousticModel
 from senone.training.data import TrainingData
@@ -19,9 +17,8 @@ from senone.training.trainer import Trainer
 _FIRST_PASS_UPDATES = 2
 
 
-def target_sizes(stage: Stage, frame_count: int) -> tuple[int, int]:
+def target_sizes(stage: Stage, hours: float) -> tuple[int, int]:
     """Senones and Gaussians: as the stage gives them, or else from the amount of data."""
-    hours = frame_count / 360_000
     states = stage.states or round(stage.size * 1000 * hours**0.4)
     gaussians = stage.gaussians or round(stage.size * 5500 * hours**0.6)
     return states, gaussians
@@ -31,7 +28,7 @@ def run_stage(
     model: AcousticModel, stage: Stage, data: TrainingData, workers: Workers
 ) -> AcousticModel:
     """The model after this stage, with the stage's report added to its history."""
-    states, gaussians = target_sizes(stage, data.frame_count)
+    states, gaussians = target_sizes(stage, data.hours(data.usable, workers.ranks))
     reports = []
     with workers.progress.task(stage.name, len(stage.passes) + 1) as advance:
         trainer = Trainer(model, stage, data, workers)
@@ -51,11 +48,11 @@ def run_stage(
         model = _finished(trainer)
     summary = {
         "stage": stage.name,
-        "utterances": len(trainer.utterances),
-        "hours": data.base.durations[trainer.utterances].sum() / 3600,
+        "utterances": int(workers.ranks.sum(len(trainer.utterances))),
+        "hours": data.hours(trainer.utterances, workers.ranks),
         "states": model.mixtures.senone_count,
         "gaussians": model.mixtures.gaussian_count,
-        "unaligned": [data.base.utterances[u].id for u in trainer.failed_utterances()],
+        "unaligned": trainer.unaligned_ids(),
         "passes": reports,
     }
     return replace(model, history=(*model.history, summary))
@@ -68,7 +65,7 @@ def _start(trainer: Trainer, states: int) -> None:
     if stage.start == "flat":
         start_flat(trainer)
     elif stage.start == "tree" or stage.adapts or stage.initialise == "kmeans":
-        _align(trainer, viterbi=True)
+        trainer.align(viterbi=True)
     if stage.adapts:
         trainer.model = replace(trainer.model, mixtures=model.mixtures)
         trainer.adapt()
@@ -82,7 +79,7 @@ def _prepare(trainer: Trainer, kind: str, acoustic_scale: float) -> State:
     """What a pass does before it updates the mixtures."""
     if kind not in ALIGNING_PASSES:
         return _ESTIMATES[kind](trainer)
-    report = _align(trainer, kind != "baum-welch", acoustic_scale)
+    report = trainer.align(kind != "baum-welch", acoustic_scale)
     trainer.update_transitions()
     return report | (learn_pronunciations(trainer) if kind == "pronunciations" else {})
 
@@ -104,15 +101,6 @@ def _finished(trainer: Trainer) -> AcousticModel:
     for _ in range(_FIRST_PASS_UPDATES):
         trainer.update_mixtures()
     return replace(model, unadapted=with_general_noise(trainer.model).mixtures)
-
-
-def _align(trainer: Trainer, viterbi: bool, acoustic_scale: float = 1.0) -> State:
-    report = trainer.align(viterbi, acoustic_scale)
-    if report["failures"] == len(trainer.utterances):
-        utterances = trainer.features.utterances
-        problems = tuple(utterances[u].problem(NO_PATH) for u in trainer.utterances)
-        raise NothingUsableError(f"Stage `{trainer.stage.name}` aligned nothing.", problems)
-    return report
 
 
 def _acoustic_scale(stage: Stage, number: int) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from senone.align.batches import AlignedBatch
-from senone.arrays import I32, I64, Array, Bool, sum_rows
+from senone.arrays import I32, I64, Array, Bool, distinct, sum_rows
 from senone.corpus.lexicon import Lexicon
 from senone.errors import SenoneError
 from senone.features.pipeline import Pipeline
@@ -105,7 +105,7 @@ def _context_statistics(trainer: Trainer) -> ContextStatistics:
     shape = (int(hmms.state_starts[-1]), *[question_width(len(hmms.units))] * 3)
 
     def visited_contexts(part: AlignedBatch) -> tuple[Array, I64]:
-        """The graph's states that hold frames, and each one's unit state and context as a number."""
+        """The states that hold frames, and each one's unit state and context as one number."""
         graph = part.batch.graph
         states = np.flatnonzero(np.bincount(part.states))
         contexts = graph.units.contexts[graph.nodes_of(states)].clip(0)
@@ -113,8 +113,8 @@ def _context_statistics(trainer: Trainer) -> ContextStatistics:
         return states, np.ravel_multi_index((unit_states, *contexts.T), shape)
 
     visits = list(workers.map(visited_contexts, trainer.aligned))
-    seen = np.sort(np.concatenate([keys for _, keys in visits]))
-    seen = seen[np.diff(seen, prepend=-1) > 0]
+    seen = distinct(np.concatenate([keys for _, keys in visits]))
+    seen = distinct(np.concatenate(workers.ranks.gather(seen)))
 
     def classes_of(index: int) -> I32:
         states, keys = visits[index]

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from senone.align.adaptation import speech_labels
-from senone.align.batches import AlignedBatch, Batch, align_batch, make_batches
+from senone.align.batches import NO_PATH, AlignedBatch, Batch, align_batch, make_batches
 from senone.archive import State
-from senone.arrays import F32, F64, I64, Bool
+from senone.arrays import F32, F64, Bool
+from senone.errors import NothingUsableError
 from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet
 from senone.features.steps import Step
@@ -38,7 +39,7 @@ class Trainer:
         self, model: AcousticModel, stage: Stage, data: TrainingData, workers: Workers
     ) -> None:
         self.model, self.stage, self.data, self.workers = model, stage, data, workers
-        self.utterances = data.subset(stage.hours, stage.shortest)
+        self.utterances = data.subset(stage.hours, stage.shortest, workers.ranks)
         self.transcripts = transcribe(model, data.tokens)
         self.batches: list[Batch] = []
         self.aligned: list[AlignedBatch] = []
@@ -115,16 +116,24 @@ class Trainer:
         totals = np.concatenate([part.log_likelihoods for part in self.aligned])
         found = totals > -np.inf
         frame_count = np.diff(self.features.offsets)[self.utterances][found].sum()
+        restarts = sum(part.restarts for part in self.aligned)
+        total, frame_count, restarts, failures = self.workers.ranks.sum(
+            [totals[found].sum(), frame_count, restarts, np.count_nonzero(~found)]
+        )
+        if not frame_count:
+            problems = tuple(self.features.utterances[u].problem(NO_PATH) for u in self.utterances)
+            raise NothingUsableError(f"Stage `{self.stage.name}` aligned nothing.", problems)
         return {
-            "log_likelihood": totals[found].sum() / max(frame_count, 1),
-            "restarts": sum(part.restarts for part in self.aligned),
-            "failures": np.count_nonzero(~found),
+            "log_likelihood": total / frame_count,
+            "restarts": int(restarts),
+            "failures": int(failures),
         }
 
-    def failed_utterances(self) -> I64:
-        """Those that the latest alignment found no path for."""
+    def unaligned_ids(self) -> list[str]:
+        """The utterances that the latest alignment found no path for."""
         failed = [part.batch.utterances[part.log_likelihoods == -np.inf] for part in self.aligned]
-        return np.concatenate([np.empty(0, np.int64), *failed])
+        own = [self.features.utterances[u].id for part in failed for u in part]
+        return self.workers.ranks.joined(own)
 
     def retie(self, model: AcousticModel) -> None:
         """Go on with a model that has other trees, keeping the alignment."""
@@ -145,7 +154,7 @@ class Trainer:
         return self._grouped
 
     def update_transitions(self) -> None:
-        counts = np.sum([part.transition_counts for part in self.aligned], axis=0)
+        counts = self.workers.ranks.sum(sum(part.transition_counts for part in self.aligned))
         hmms = self.model.hmms.reestimated(counts, per_leaf=not self.stage.tied_transitions)
         self.model = replace(self.model, hmms=hmms)
 

@@ -72,7 +72,8 @@ def accumulate_scatter(
 
     batches = stream.batches()
     tasks = [batches[i : i + _BATCHES_PER_TASK] for i in range(0, len(batches), _BATCHES_PER_TASK)]
-    return workers.add(gather, tasks)
+    total = workers.add(gather, tasks)
+    return ScatterStatistics(*map(workers.ranks.sum, (total.counts, total.sums, total.products)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,7 +44,9 @@ def deviation_statistics(
             part.weights.sum(dtype=np.float64), np.zeros(scatters.shape[:2]), scatters
         )
 
-    return workers.add(gather, range(0, max(len(shares.rows), 1), _ENTRIES_PER_TASK))
+    total = workers.add(gather, range(0, max(len(shares.rows), 1), _ENTRIES_PER_TASK))
+    count, quadratic = map(workers.ranks.sum, (total.count, total.quadratic))
+    return RowStatistics(float(count), total.linear, quadratic)
 
 
 def estimate_rotation(kept: RowStatistics, covariance: F64 | None = None) -> Rotation:

@@ -1,0 +1,1 @@
+"""A synthetic corpus with known boundaries, and a run on it."""

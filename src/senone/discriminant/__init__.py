@@ -1,0 +1,1 @@
+"""LDA on its own: from named frames to a matrix, with checks and plots."""
