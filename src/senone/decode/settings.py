@@ -18,7 +18,7 @@ class Settings:
     lm_weight: float = 13.0
     word_penalty: float = 20.0
     beam: float = 210.0
-    max_active: int = 6000
+    max_active: int = 8000
     """About the most HMMs that are kept from one frame to the next"""
     lattice_beam: float = 100.0
 
