@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+import senone
 from senone.cli import main
+from senone.demo.synthesis import synthesise_corpus
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -44,3 +46,30 @@ def cli(capsys):
         return SimpleNamespace(status=stop.value.code or 0, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def kaldi_bin():
+    """The folder of Kaldi's programs."""
+    return folder_from_environment("KALDI_BIN")
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    """A small corpus with known phone boundaries. Tests must not change it."""
+    return synthesise_corpus(
+        tmp_path_factory.mktemp("synthetic"), speakers=4, utterances=10, seed=1
+    )
+
+
+@pytest.fixture(scope="session")
+def model_file(synthetic, tmp_path_factory):
+    """The default recipe's model of the synthetic corpus."""
+    path = tmp_path_factory.mktemp("model") / "model.senone"
+    senone.train(synthetic.folder, synthetic.lexicon, output=path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(model_file):
+    return senone.load(model_file)

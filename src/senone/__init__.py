@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from senone.align.alignment import Alignment as Alignment
     from senone.api import Model as Model
+    from senone.api import lda as lda
     from senone.api import load as load
     from senone.api import train as train
     from senone.corpus.lexicon import Lexicon as Lexicon
@@ -14,14 +15,26 @@ if TYPE_CHECKING:
     from senone.corpus.utterance import Samples as Samples
     from senone.corpus.utterance import Utterance as Utterance
     from senone.errors import SenoneError as SenoneError
+    from senone.ubm.estimator import GaussianMixture as GaussianMixture
+    from senone.ubm.model import Ubm as Ubm
+    from senone.ubm.model import load_ubm as load_ubm
+    from senone.ubm.speakers import enroll as enroll
+    from senone.ubm.speakers import ubm_statistics as ubm_statistics
+    from senone.ubm.training import train_ubm as train_ubm
+    from senone.ubm.verification import verify as verify
 
 # Imported on first use, so that `senone --help` need not load NumPy and Numba.
 _EXPORTS = {
     "align.alignment": ["Alignment"],
-    "api": ["Model", "load", "train"],
+    "api": ["Model", "lda", "load", "train"],
     "corpus.lexicon": ["Lexicon"],
     "corpus.utterance": ["FeatureArray", "Recording", "Samples", "Utterance"],
     "errors": ["SenoneError"],
+    "ubm.estimator": ["GaussianMixture"],
+    "ubm.model": ["Ubm", "load_ubm"],
+    "ubm.speakers": ["enroll", "ubm_statistics"],
+    "ubm.training": ["train_ubm"],
+    "ubm.verification": ["verify"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from senone.corpus.layouts import as_corpus
 from senone.corpus.utterance import Corpus, Utterance
+from senone.decode.adaptation import adapt_to_first_pass
 from senone.decode.hypotheses import Clock, Hypothesis, Word, start_of
 from senone.decode.language import LanguageLike, as_language
 from senone.decode.lattice import Lattice
@@ -121,7 +122,8 @@ def features_to_decode(
     problems = [*corpus.problems, *unreadable]
     if not len(features):
         raise NothingUsableError("No utterance can be read.", tuple(problems))
-    return apply_steps(features, pipeline.steps, workers), problems
+    features = apply_steps(features, pipeline.steps, workers)
+    return adapt_to_first_pass(recogniser, features, settings, workers), problems
 
 
 def decode_corpus(

@@ -41,7 +41,7 @@ def mllt(trainer: Trainer) -> State:
     statistics = deviation_statistics(
         trainer.frames, shares, mixtures.means, mixtures.variances, trainer.workers
     )
-    rotation = estimate_rotation(statistics)
+    rotation = estimate_rotation(statistics, mixtures.variances)
     steps, last = _split_off_linear(trainer)
     trainer.rotate((*steps, Linear(rotation.matrix @ last)), rotation.matrix)
     return _with_means(trainer, mixtures.means, rotation)
@@ -72,7 +72,7 @@ def hlda(trainer: Trainer) -> State:
     means = ((sums + basis @ centre) / (counts + 1)).astype(np.float32)
     means[:, : len(last)] = mixtures.means
     statistics = deviation_statistics(frames, shares, means, mixtures.variances, workers)
-    rotation = estimate_rotation(statistics, basis @ covariance @ basis.T)
+    rotation = estimate_rotation(statistics, mixtures.variances, basis @ covariance @ basis.T)
     matrix = np.hstack([rotation.matrix @ basis, rotation.matrix[:, : len(last)] @ offset])
     trainer.use_steps((*steps, Linear(matrix)))
     return _with_means(trainer, means, rotation)

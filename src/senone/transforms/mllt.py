@@ -16,8 +16,8 @@ from senone.transforms.rows import RowStatistics, weighted_scatters
 
 _SWEEPS = 20
 _ENTRIES_PER_TASK = 16_384
-_RIDGE = 1e-6
-"""Keeps a direction in which nothing varies from being stretched without end."""
+_PRIOR_FRAMES = 200.0
+"""Frames imagined to need no rotation, which keep one from little data well-conditioned."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,22 +49,29 @@ def deviation_statistics(
     return RowStatistics(float(count), total.linear, quadratic)
 
 
-def estimate_rotation(kept: RowStatistics, covariance: F64 | None = None) -> Rotation:
-    """Improve on keeping the leading dimensions as they are.
+def estimate_rotation(
+    kept: RowStatistics, variances: F32, covariance: F64 | None = None
+) -> Rotation:
+    """Improve on keeping the leading dimensions as they are, with their Gaussians' `variances`.
 
     `covariance` is that of all frames, and is needed only if there are dimensions to drop.
     """
     rows, dimension = kept.linear.shape
-    quadratic = kept.quadratic
+    quadratic, typical = kept.quadratic, variances.mean(axis=0, dtype=np.float64)
     if covariance is not None:
-        dropped = kept.count * covariance / covariance.diagonal()[rows:, None, None]
-        quadratic = np.concatenate([quadratic, dropped])
-    levels = np.einsum("ijj->ij", quadratic)
-    ridge = _RIDGE * (levels + levels.mean(axis=1, keepdims=True) * _RIDGE)
-    quadratic = quadratic + ridge[:, None, :] * np.eye(dimension)
-    statistics = RowStatistics(kept.count, np.zeros((dimension, dimension)), quadratic)
+        typical = np.append(typical, covariance.diagonal()[rows:])
+        quadratic = np.concatenate(
+            [quadratic, kept.count * covariance / typical[rows:, None, None]]
+        )
+    statistics = RowStatistics(
+        kept.count + _PRIOR_FRAMES,
+        np.zeros((dimension, dimension)),
+        quadratic + _PRIOR_FRAMES * np.diag(typical) / typical[:, None, None],
+    )
     matrix = statistics.improve(np.eye(dimension), _SWEEPS)
-    before, after = (statistics.objective(m) / kept.count for m in (np.eye(dimension), matrix))
+    before, after = (
+        statistics.objective(m) / statistics.count for m in (np.eye(dimension), matrix)
+    )
     return Rotation(matrix[:rows], (before, after))
 
 
