@@ -7,7 +7,7 @@ import typer
 from senone.cli.terminal import reported_errors
 
 # In the order of `--help`. Each module has a function `command`, or a Typer group `app`.
-_COMMANDS = ["demo", "train", "align", "decode", "score", "lm", "features", "lda", "info"]
+_COMMANDS = ["demo", "train", "align", "decode", "score", "lm", "features", "lda", "ubm", "info"]
 
 
 def build_app() -> typer.Typer:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -88,28 +89,60 @@ def allocate(n_frames: int, dimension: int) -> F32:
         return _mapped(file, dimension)
 
 
-class FrameCollector:
-    """Like `allocate`, for frames that arrive piece by piece in unknown number."""
+class FrameSpool:
+    """Frames that arrive piece by piece and are then read in slices, by any thread.
 
-    def __init__(self, dimension: int) -> None:
-        self._dimension = dimension
+    Beyond `limit` bytes they go to a temporary file. It is read, not mapped, so the memory in use
+    does not grow with the frames.
+    """
+
+    def __init__(self, dimension: int, limit: int) -> None:
+        self.dimension = dimension
+        self._limit = limit
+        self._count = 0
         self._memory = bytearray()
         self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
 
     def append(self, frames: F32) -> None:
+        self._count += len(frames)
         self._memory += frames.data
-        if self._file or len(self._memory) > MEMORY_LIMIT:
+        if self._file or len(self._memory) > self._limit:
             with _temporary_space():
                 self._file = self._file or _temporary_file()
                 self._file.write(self._memory)
+                self._file.flush()
             self._memory = bytearray()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, span: slice) -> F32:
+        if self._file is None:
+            return np.frombuffer(self._memory, np.float32).reshape(-1, self.dimension)[span]
+        first, stop, _ = span.indices(self._count)
+        frames = np.empty((stop - first, self.dimension), np.float32)
+        with self._lock, _temporary_space():
+            self._file.seek(4 * first * self.dimension)
+            self._file.readinto(frames)  # type: ignore[attr-defined]
+        return frames
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+class FrameCollector(FrameSpool):
+    """Like `allocate`, for frames that arrive piece by piece in unknown number."""
+
+    def __init__(self, dimension: int) -> None:
+        super().__init__(dimension, MEMORY_LIMIT)
 
     def finish(self) -> F32:
         if self._file is None:
-            return np.frombuffer(self._memory, np.float32).reshape(-1, self._dimension)
+            return self[:]
         with _temporary_space(), self._file as file:
-            file.flush()
-            return _mapped(file, self._dimension)
+            return _mapped(file, self.dimension)
 
 
 def _temporary_file() -> IO[bytes]:

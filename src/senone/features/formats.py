@@ -12,6 +12,7 @@ from senone.corpus.utterance import FeatureArray, StoredFeatures
 from senone.errors import SenoneError
 from senone.features.featureset import as_frames
 from senone.features.htk_files import read_htk
+from senone.features.sidekit_files import SidekitShow, read_show
 from senone.files import read_text, unreadable
 
 SHIFT_FILE = "frame_shift"
@@ -53,11 +54,13 @@ def _checked(array: Array, where: str) -> F32:
 
 def _read_file(source: StoredFeatures) -> tuple[Array, float | None]:
     """The matrix, and the frame shift in seconds if it is recorded."""
+    if isinstance(source, SidekitShow):
+        return read_show(source), _shift_beside(source.path)
     if source.kind == "htk":
         frames, shift, _ = read_htk(source.path)
         return frames, shift if shift > 0 else None
     if source.kind == "numpy":
-        return _read_numpy(source.path), _shift_beside(source.path)
+        return np.array(map_numpy(source.path)), _shift_beside(source.path)
     from senone.features.kaldi_files import read_kaldi_matrix
 
     return read_kaldi_matrix(source.path, source.offset), _shift_beside(source.path)
@@ -73,12 +76,13 @@ def _shift_beside(path: Path) -> float | None:
     raise SenoneError(f"{file}: not a frame shift. Write the seconds between frames, like 0.01.")
 
 
-def _read_numpy(path: Path) -> Array:
+def map_numpy(path: Path) -> Array:
+    """A `.npy` file's array, read only as it is used."""
     from tokenize import TokenError
 
     try:
         # Mapping never unpickles, and refuses a shape that is larger than the file.
-        return np.array(np.lib.format.open_memmap(path, mode="r"))
+        return np.lib.format.open_memmap(path, mode="r")
     except OSError as error:
         raise unreadable(path, error) from None
     except (ValueError, OverflowError, SyntaxError, TypeError, TokenError) as error:

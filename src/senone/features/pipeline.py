@@ -13,10 +13,10 @@ from senone.errors import UsageError
 from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet, as_frames
 from senone.features.frontend import FrontEnd
-from senone.features.settings import check_keys
+from senone.features.settings import check_keys, from_toml
 from senone.features.steps import Step, step_from_state
 from senone.features.stream import FeatureStream
-from senone.files import PathLike, read_text
+from senone.files import PathLike
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,7 @@ class Pipeline:
     @classmethod
     def from_toml(cls, path: PathLike) -> Self:
         """From a file with a table `front_end` and a list of tables `steps`."""
-        import tomllib
-
-        try:
-            return cls.from_state(tomllib.loads(read_text(path)))
-        except tomllib.TOMLDecodeError as error:
-            raise UsageError(f"{path}: not valid TOML ({error}). Correct that place.") from None
-        except UsageError as error:
-            raise UsageError(f"{path}: {error}") from None
+        return from_toml(path, cls.from_state)
 
 
 def apply_steps(features: FeatureSet, steps: Sequence[Step], workers: Workers) -> FeatureSet:

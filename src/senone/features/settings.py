@@ -6,12 +6,13 @@ import math
 import numbers
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from senone.errors import UsageError
+from senone.files import PathLike, read_text
 
 Settings = TypeVar("Settings")
 
@@ -26,6 +27,18 @@ def from_table(cls: type[Settings], table: object, what: str) -> Settings:
         if name not in values and field.default is field.default_factory is dataclasses.MISSING:
             raise UsageError(f"{what}: the option `{name}` is missing. Give it a value.")
     return cls(**values)
+
+
+def from_toml(path: PathLike, build: Callable[[dict[str, Any]], Settings]) -> Settings:
+    """What `build` makes of a TOML file's table. Its complaints get the file's name."""
+    import tomllib
+
+    try:
+        return build(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: not valid TOML ({error}). Correct that place.") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
 
 
 def check_keys(table: object, known: Iterable[str], what: str) -> Mapping[str, Any]:

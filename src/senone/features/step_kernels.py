@@ -28,6 +28,31 @@ def standardise(frames: F32, offsets: I64, means: F64, scales: F64, out: F32) ->
                 out[np.uint64(t), d] = centred * scales[utterance, d]
 
 
+@kernel
+def slide(
+    frames: F32, offsets: I64, window: int, scale: bool, least: float, moments: F64, out: F32
+) -> None:
+    """Standardise by running [2, D] moments. Variances under `least` mean squares are not used."""
+    for utterance in range(len(offsets) - 1):
+        first, stop = offsets[utterance], offsets[utterance + 1]
+        size = min(window, stop - first)
+        moments.fill(0)
+        added = first
+        for t in range(first, stop):
+            while added < min(max(t - window // 2, first) + size, stop):
+                for d in range(frames.shape[1]):
+                    new = np.float64(frames[np.uint64(added), d])
+                    old = frames[np.uint64(added - size), d] if added - size >= first else 0.0
+                    moments[0, d] += new - old
+                    moments[1, d] += new * new - old * old
+                added += 1
+            for d in range(frames.shape[1]):
+                mean, square = moments[0, d] / size, moments[1, d] / size
+                variance, centred = square - mean * mean, frames[np.uint64(t), d] - mean
+                scaled = scale and variance > least * abs(square)
+                out[np.uint64(t), d] = centred / np.sqrt(variance) if scaled else centred
+
+
 def filter_in_time(frames: F32, offsets: I64, taps: F32) -> F32:
     """[N, F * D]: the outputs, side by side, of F centred filters `taps` [F, odd length].
 

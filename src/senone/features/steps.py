@@ -16,7 +16,7 @@ from senone.estimation.workers import Workers
 from senone.features.featureset import as_frames
 from senone.features.filterbank import dct_basis
 from senone.features.settings import check_types, from_table, require_ranges, suggestion
-from senone.features.step_kernels import add_moments, filter_in_time, standardise
+from senone.features.step_kernels import add_moments, filter_in_time, slide, standardise
 from senone.features.stream import FeatureStream
 
 
@@ -171,6 +171,25 @@ def _standardised(frames: F32, offsets: I64, means: F64, scales: F64) -> F32:
     out = np.empty_like(frames)
     standardise(frames, offsets, means, scales, out)
     return out
+
+
+@register_step
+@dataclass(frozen=True)
+class SlidingNormalise(Step):
+    """`Normalise` over `window` frames around each; near an end the window moves inwards."""
+
+    name = "sliding_normalise"
+    window: int = 300
+    variance: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_ranges(self, self.label(), window=(2, 1e6))
+
+    def apply(self, frames: F32, offsets: I64) -> F32:
+        out, moments = np.empty_like(frames), np.empty((2, frames.shape[1]))
+        slide(frames, offsets, self.window, self.variance, _CONSTANT_VARIANCE, moments, out)
+        return out
 
 
 @register_step

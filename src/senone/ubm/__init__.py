@@ -1,0 +1,1 @@
+"""Universal background models: training, speaker enrolment and verification."""
