@@ -214,7 +214,7 @@ def verify(
     check_writable(output)
     if det:
         check_plot_path(det)
-    scoring = {"top": top, "norm": norm.value, "cohort": cohort or None, "relevance": relevance}
+    scoring = _given(top=top, norm=norm.value, cohort=cohort or None, relevance=relevance)
     result = verify(ubm, speakers, inputs, trials, **_common(join, channel, jobs) | scoring)
     result.save(output)
     say(f"Wrote {len(result.trials)} score(s) to {output}")

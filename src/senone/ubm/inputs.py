@@ -68,7 +68,8 @@ def list_inputs(
 
 def _entries(item: Input, number: int) -> Iterator[Utterance | Problem]:
     if isinstance(item, Corpus):
-        yield from (*item.utterances, *item.problems)
+        yield from item.utterances
+        yield from item.problems
     elif isinstance(item, Utterance):
         yield item
     elif not isinstance(item, str | os.PathLike):

@@ -167,7 +167,8 @@ def verify(
     for index, trial in enumerate(listed):
         if trial.speaker in numbers:
             wanted[trial.recording].append(index)
-    scores, problems = np.full(len(listed), np.nan), []
+    scores = np.full(len(listed), np.nan)
+    problems: list[Problem] = []
 
     with Workers(jobs, progress) as workers:
         if cohort is not None:
