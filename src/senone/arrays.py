@@ -46,6 +46,11 @@ def distinct(values: Array) -> Array:
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
+def spread(count: int) -> F64:
+    """Sort keys under which the first few of `count` items, however many, lie evenly apart."""
+    return np.arange(count) * (5**0.5 - 1) / 2 % 1
+
+
 def sum_rows(values: Array, groups: Array, count: int) -> F64:
     """[n, width] values summed by their [n] groups, as [count, width]."""
     totals = np.zeros((count, values.shape[1]))

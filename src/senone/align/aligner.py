@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from senone.align.adaptation import adapt_features
+from senone.align.adaptation import SpeakerAdaptation
 from senone.align.alignment import Alignment, Path
 from senone.align.batches import NO_PATH, AlignedBatch, align_batch, make_batches
 from senone.corpus.utterance import Corpus
@@ -65,7 +65,10 @@ def align_corpus(
         workers,
         in_context=np.ones(len(hmms.units), np.bool_),  # so that states can be named in full
     )
-    features = adapt_features(model, features, batches, workers)
+    if model.unadapted:
+        adaptation = SpeakerAdaptation(model, features, workers)
+        adaptation.learn(batches)
+        features = adaptation.features
     names = tuple(unit.name for unit in hmms.units)
     alignments = []
     for part in workers.map(

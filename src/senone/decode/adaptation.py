@@ -1,40 +1,66 @@
-"""Adapting features to their speakers when nobody has said what the words are."""
+"""Adapting to speakers when nobody has said what the words are."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from senone.align.adaptation import adapt_features
+from senone.align.adaptation import SpeakerAdaptation
 from senone.align.batches import make_batches
+from senone.arrays import I64, spread
 from senone.corpus.text import Token
 from senone.decode.recogniser import Recogniser
 from senone.decode.settings import Settings
 from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet
+from senone.gmm.scoring import Scorer
 from senone.model.transcripts import transcribe
 
-_BEAM_SHARE = 0.65
-_ACTIVE_SHARE = 0.25
-"""A wrong word sounds much like the right one, so a narrow first pass adapts nearly as well."""
+
+class _Pass(NamedTuple):
+    """A wrong word sounds much like the right one, so narrow searches adapt nearly as well."""
+
+    label: str
+    seconds_per_speaker: float
+    beam_share: float
+    active_share: float
 
 
-def adapt_to_first_pass(
+_PASSES = (_Pass("First pass", 40, 0.7, 0.25), _Pass("Second pass", 300, 0.8, 0.3))
+
+
+def adapt_to_guesses(
     recogniser: Recogniser, features: FeatureSet, settings: Settings, workers: Workers
-) -> FeatureSet:
-    """The features that the model's mixtures expect, from the pipeline's output."""
+) -> tuple[FeatureSet, Callable[[int], Scorer]]:
+    """From the pipeline's output, the features to recognise and each speaker's scorer."""
     model = recogniser.model
-    if model.unadapted is None:
-        return features
-    narrow = replace(
-        settings,
-        beam=max(settings.beam * _BEAM_SHARE, 1),
-        max_active=max(round(settings.max_active * _ACTIVE_SHARE), 1),
-    )
-    guesses = list(
-        recogniser.recognise(features, model.unadapted.scorer, narrow, workers, label="First pass")
-    )
-    words = model.lexicon.words
-    tokens = [[Token(words[w], words[w]) for w in g.lexicon_words] if g else [] for g in guesses]
-    spoken = np.flatnonzero(list(map(len, tokens)))
-    batches = make_batches(model.hmms, transcribe(model, tokens), features.offsets, spoken, workers)
-    return adapt_features(model, features, batches, workers)
+    adaptation = SpeakerAdaptation(model, features, workers)
+    for guess in _PASSES if model.unadapted else ():
+        narrow = replace(
+            settings,
+            beam=max(settings.beam * guess.beam_share, 1),
+            max_active=max(round(settings.max_active * guess.active_share), 1),
+        )
+        chosen, scorer = _sample(features, guess.seconds_per_speaker), adaptation.mixtures.scorer
+        sample = adaptation.features.select(chosen)
+        results = recogniser.recognise(sample, scorer, narrow, workers, label=guess.label)
+        tokens: list[list[Token]] = [[] for _ in features.utterances]
+        for u, result in zip(chosen, results, strict=True):
+            words = [model.lexicon.words[w] for w in result.lexicon_words] if result else []
+            tokens[u] = list(map(Token, words, words))
+        spoken = np.flatnonzero(list(map(len, tokens)))
+        transcripts = transcribe(model, tokens)
+        adaptation.learn(make_batches(model.hmms, transcripts, features.offsets, spoken, workers))
+    return adaptation.features, adaptation.scorers()
+
+
+def _sample(features: FeatureSet, seconds: float) -> I64:
+    """For each speaker, utterances of about so many seconds, from all over the speaker's own."""
+    heard = np.zeros(features.speakers.max() + 1)
+    chosen = []
+    for u in np.argsort(spread(len(features)), kind="stable"):
+        if heard[features.speakers[u]] < seconds:
+            heard[features.speakers[u]] += features.durations[u]
+            chosen.append(u)
+    return np.sort(chosen)

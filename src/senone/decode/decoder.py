@@ -1,12 +1,12 @@
 """Recognising a corpus."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from senone.corpus.layouts import as_corpus
 from senone.corpus.utterance import Corpus, Utterance
-from senone.decode.adaptation import adapt_to_first_pass
+from senone.decode.adaptation import adapt_to_guesses
 from senone.decode.hypotheses import Clock, Hypothesis, Word, start_of
 from senone.decode.language import LanguageLike, as_language
 from senone.decode.lattice import Lattice
@@ -20,6 +20,7 @@ from senone.features.extract import extract
 from senone.features.featureset import FeatureSet
 from senone.features.pipeline import apply_steps
 from senone.files import PathLike, check_writable, write_text
+from senone.gmm.scoring import Scorer
 from senone.model.acoustic import AcousticModel
 from senone.progress import Progress
 
@@ -115,15 +116,15 @@ def decode(
 
 def features_to_decode(
     recogniser: Recogniser, corpus: Corpus, settings: Settings, workers: Workers, cache: bool
-) -> tuple[FeatureSet, list[Problem]]:
-    """The features that the model's mixtures score, and the inputs that have none."""
+) -> tuple[FeatureSet, Callable[[int], Scorer], list[Problem]]:
+    """The features to search, each speaker's scorer, and the inputs that have no features."""
     pipeline = recogniser.model.pipeline
     features, unreadable = extract(corpus.utterances, pipeline.front_end, workers, cache)
     problems = [*corpus.problems, *unreadable]
     if not len(features):
         raise NothingUsableError("No utterance can be read.", tuple(problems))
     features = apply_steps(features, pipeline.steps, workers)
-    return adapt_to_first_pass(recogniser, features, settings, workers), problems
+    return *adapt_to_guesses(recogniser, features, settings, workers), problems
 
 
 def decode_corpus(
@@ -136,10 +137,8 @@ def decode_corpus(
     cache: bool = True,
 ) -> CorpusRecognition:
     extras, model = extras or Extras(), recogniser.model
-    features, problems = features_to_decode(recogniser, corpus, settings, workers, cache)
-    results = recogniser.recognise(
-        features, model.mixtures.scorer, settings, workers, lattices=extras != Extras()
-    )
+    features, scorer, problems = features_to_decode(recogniser, corpus, settings, workers, cache)
+    results = recogniser.recognise(features, scorer, settings, workers, lattices=extras != Extras())
     hypotheses = []
     for u, (utterance, result) in enumerate(zip(features.utterances, results, strict=True)):
         if result is None:
@@ -166,8 +165,9 @@ def tune_settings(
     recogniser: Recogniser, corpus: Corpus, settings: Settings, workers: Workers
 ) -> tuple[Tuning, list[Problem]]:
     """Decode a transcribed corpus once, and choose the weight and penalty with fewest errors."""
-    features, problems = features_to_decode(recogniser, corpus, settings, workers, cache=True)
-    scorer = recogniser.model.mixtures.scorer
+    features, scorer, problems = features_to_decode(
+        recogniser, corpus, settings, workers, cache=True
+    )
     results = recogniser.recognise(
         features, scorer, settings, workers, lattices=True, label="Tuning"
     )

@@ -1,7 +1,6 @@
 """A model and a language model, joined once and then used on any features."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,7 +88,7 @@ class Recogniser:
     def recognise(
         self,
         features: FeatureSet,
-        scorer: Scorer,
+        scorer: Scorer | Callable[[int], Scorer],
         settings: Settings,
         workers: Workers,
         *,
@@ -98,13 +97,15 @@ class Recogniser:
     ) -> Iterator[Recognised | None]:
         """Each utterance's result, in order; None if no path fits it.
 
-        `features` are the pipeline's output, and `scorer` may be any for the model's tying.
+        `scorer` may be any for the model's tying, or a function that gives one for each speaker.
         """
-        one = functools.partial(
-            self.recognise_frames, scorer=scorer, settings=settings, lattice=lattices
-        )
+
+        def one(u: int) -> Recognised | None:
+            own = scorer(int(features.speakers[u])) if callable(scorer) else scorer
+            return self.recognise_frames(features[u], own, settings, lattice=lattices)
+
         batches = batches_of(features.offsets, _FRAMES_PER_TASK)
-        for results in workers.map(lambda batch: [one(features[u]) for u in batch], batches, label):
+        for results in workers.map(lambda batch: list(map(one, batch)), batches, label):
             yield from results
 
     def recognise_frames(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from senone.arrays import F64, I64, ranges
+from senone.arrays import F64, I64, ranges, spread
 from senone.corpus.text import Token
 from senone.estimation.ranks import Ranks
 from senone.estimation.workers import Workers
@@ -41,13 +41,12 @@ class TrainingData:
         return float(ranks.sum(self.base.durations[utterances].sum())) / 3600
 
     def subset(self, hours: float | None, shortest: bool, ranks: Ranks) -> I64:
-        """Usable utterances of about `hours` over all ranks: the shortest, or evenly spread ones."""
+        """Usable utterances of about `hours` over all ranks: the shortest, or a sample."""
         by_rank = ranks.gather(self.base.durations[self.usable])
         durations = np.concatenate(by_rank)
         if hours is None or durations.sum() <= 3600 * hours:
             return self.usable
-        # Multiples of the golden ratio spread any number of picks evenly over the speakers.
-        keys = durations if shortest else np.arange(len(durations)) * (5**0.5 - 1) / 2 % 1
+        keys = durations if shortest else spread(len(durations))
         order = np.argsort(keys, kind="stable")
         count = np.searchsorted(np.cumsum(durations[order]), 3600 * hours) + 1
         picks = np.sort(order[:count]) - sum(map(len, by_rank[: ranks.rank]))

@@ -18,9 +18,9 @@ _APPLIED_AT_ONCE = 8192
 
 @dataclass(frozen=True)
 class FmllrOptions:
-    rounds: int = 2
+    rounds: int = 5
     """How often Gaussian posteriors and the transform are estimated in turn."""
-    prior_frames: float = 100.0
+    prior_frames: float = 300.0
     """The weight of the belief that no transform is needed. It keeps a transform from a few
     seconds of speech near the identity, and fades as speech is added."""
     most_frames: int = 30_000
@@ -41,17 +41,14 @@ def estimate_transforms(
     start: F64 | None = None,
 ) -> F64:
     """A transform for each speaker of the unadapted `features`, given frames' senones."""
-    speaker_count = int(features.speakers.max()) + 1
-    start = identity_transforms(speaker_count, features.dimension) if start is None else start
-    speakers = np.repeat(features.speakers, np.diff(features.offsets))[labels.rows]
-    order = np.argsort(speakers.astype(np.min_scalar_type(speaker_count)), kind="stable")
-    bounds = offsets_of(np.bincount(speakers, minlength=speaker_count))
+    entries = entries_by_speaker(features, labels)
+    start = identity_transforms(len(entries), features.dimension) if start is None else start
     precisions = 1 / mixtures.variances
     table = np.hstack([precisions, mixtures.means * precisions])
     prior = _prior(mixtures, table, options.prior_frames)
 
     def estimate(speaker: int) -> F64:
-        own = labels.take(order[bounds[speaker] : bounds[speaker + 1]]).thinned(options.most_frames)
+        own = labels.take(entries[speaker]).thinned(options.most_frames)
         if not len(own.rows):
             return start[speaker]
         extended = _with_ones(features.frames[own.rows])
@@ -64,7 +61,15 @@ def estimate_transforms(
             transform = (_statistics(extended, shares, table) + prior).improve(transform, _SWEEPS)
         return transform
 
-    return np.stack(list(workers.map(estimate, range(speaker_count))))
+    return np.stack(list(workers.map(estimate, range(len(entries)))))
+
+
+def entries_by_speaker(features: FeatureSet, labels: Labels) -> list[I64]:
+    count = int(features.speakers.max()) + 1
+    small = features.speakers.astype(np.min_scalar_type(count))  # which sorts by radix
+    speakers = np.repeat(small, np.diff(features.offsets))[labels.rows]
+    bounds = offsets_of(np.bincount(speakers, minlength=count))
+    return np.split(np.argsort(speakers, kind="stable"), bounds[1:-1])
 
 
 def _with_ones(frames: F32) -> F32:
