@@ -120,9 +120,9 @@ class Em:
                 "float32's precision, and get one fixed variance."
             )
         variance = np.where(constant, np.maximum(1, (1e-3 * mean) ** 2), variance)
-        if not (extreme := (variance > 1e-24) & (variance < 1e30)).all():
+        if not (usable := (variance > 1e-24) & (variance < 1e30)).all():
             raise SenoneError(
-                f"Column {extreme.argmin()} has the variance {variance[extreme.argmin()]:.3g}, "
+                f"Column {usable.argmin()} has the variance {variance[usable.argmin()]:.3g}, "
                 "beyond what float32 can score. Scale the features."
             )
         return mean, variance
@@ -173,20 +173,12 @@ class Em:
         ceiling = (settings.ceil_cov * self.variance).astype(np.float32)
         diagonal = replace(diagonal, variances=np.minimum(diagonal.variances, ceiling))
 
-        # Empty Gaussians are dropped, and the heaviest split to take their places.
-        parents = np.flatnonzero(diagonal.occupancies >= self._options.least_count)
-        reseeded, floored = count - len(parents), report.floored_variances
-        if reseeded:
-            # A split copies everything but the means, so this tells each half's parent.
-            tagged = replace(diagonal, occupancies=np.arange(count) * diagonal.weights)
-            tagged = split(tagged.take(parents, offsets_of([len(parents)])), np.array([count]))
-            share = diagonal.weights[parents].sum()
-            parents = np.rint(tagged.occupancies / (tagged.weights * share)).astype(np.int64)
-            diagonal = replace(tagged, occupancies=tagged.weights * self.count)
+        diagonal, parents = _reseeded(diagonal, self._options.least_count)
+        reseeded, floored = int((parents != np.arange(count)).sum()), report.floored_variances
         updated: Mixture = diagonal
         if is_full:
             overall = covariances_of(moments.sum(axis=0, keepdims=True))[0]
-            np.fill_diagonal(overall, (1 + _RIDGE) * self.variance)
+            np.fill_diagonal(overall, (1 + _RIDGE) * np.maximum(overall.diagonal(), self.variance))
             raw = covariances_of(moments)[parents] + settings.reg_covar * np.eye(len(overall))
             covariances, floored = bounded_covariances(
                 raw, overall, settings.floor_cov, settings.ceil_cov, self.workers
@@ -196,6 +188,23 @@ class Em:
             )
         per_frame = statistics.log_likelihood / self.count
         return updated, Pass(count, is_full, per_frame, int(floored), reseeded)
+
+
+def _reseeded(mixture: Mixtures, least_count: float) -> tuple[Mixtures, I64]:
+    """Split the heaviest Gaussians into the places of empty ones. Also gives each one's parent."""
+    parents, order = np.arange(mixture.gaussian_count), np.argsort(mixture.weights, kind="stable")
+    starved = np.count_nonzero(mixture.occupancies < least_count)
+    count = min(starved, len(order) - starved)
+    if count == 0:
+        return mixture, parents
+    empty, heaviest = order[:count], order[-count:]
+    parents[empty] = heaviest
+    halves = split(mixture.take(heaviest, offsets_of([count])), np.array([2 * count]))
+    means, copies = mixture.means.copy(), np.bincount(parents)[parents]
+    means[heaviest], means[empty] = halves.means[::2], halves.means[1::2]
+    weights, occupancies = mixture.weights[parents] / copies, mixture.occupancies[parents] / copies
+    variances = mixture.variances[parents]
+    return Mixtures(mixture.starts, weights / weights.sum(), means, variances, occupancies), parents
 
 
 def _nearest_seeds(points: F32, count: int, random: np.random.Generator) -> I64:
