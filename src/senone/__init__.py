@@ -14,7 +14,14 @@ if TYPE_CHECKING:
     from senone.corpus.utterance import Recording as Recording
     from senone.corpus.utterance import Samples as Samples
     from senone.corpus.utterance import Utterance as Utterance
+    from senone.decode.errorrates import score as score
+    from senone.decode.settings import Settings as Settings
     from senone.errors import SenoneError as SenoneError
+    from senone.ngram.arpa import read_arpa as read_arpa
+    from senone.ngram.arpa import write_arpa as write_arpa
+    from senone.ngram.kneser_ney import train_lm as train_lm
+    from senone.ngram.perplexity import perplexity as perplexity
+    from senone.ngram.pruning import prune_lm as prune_lm
     from senone.ubm.estimator import GaussianMixture as GaussianMixture
     from senone.ubm.model import Ubm as Ubm
     from senone.ubm.model import load_ubm as load_ubm
@@ -29,7 +36,13 @@ _EXPORTS = {
     "api": ["Model", "lda", "load", "train"],
     "corpus.lexicon": ["Lexicon"],
     "corpus.utterance": ["FeatureArray", "Recording", "Samples", "Utterance"],
+    "decode.errorrates": ["score"],
+    "decode.settings": ["Settings"],
     "errors": ["SenoneError"],
+    "ngram.arpa": ["read_arpa", "write_arpa"],
+    "ngram.kneser_ney": ["train_lm"],
+    "ngram.perplexity": ["perplexity"],
+    "ngram.pruning": ["prune_lm"],
     "ubm.estimator": ["GaussianMixture"],
     "ubm.model": ["Ubm", "load_ubm"],
     "ubm.speakers": ["enroll", "ubm_statistics"],

@@ -1,3 +1,3 @@
-from senone.cli import main
+from senone.cli import run
 
-main()
+run()

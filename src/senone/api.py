@@ -1,10 +1,11 @@
 """The public verbs, and the `Model` whose methods call the layers below."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +15,10 @@ from senone.align.alignment import Alignment
 from senone.align.states_file import read_states
 from senone.align.writers import check_format, write_alignments
 from senone.archive import State
-from senone.corpus.layouts import as_corpus
+from senone.corpus.layouts import CorpusLike, as_corpus
 from senone.corpus.lexicon import Lexicon, read_lexicon
 from senone.corpus.utterance import Corpus, Samples, Utterance
+from senone.decode.settings import Settings
 from senone.errors import NothingUsableError, Problem, SenoneError
 from senone.estimation.ranks import joined_ranks
 from senone.estimation.workers import Workers
@@ -32,11 +34,13 @@ from senone.training.checkpoint import checkpoint_path
 from senone.training.recipe import Recipe, load_recipe
 from senone.training.run import train_model
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # These are imported when used, to keep other commands' start short.
+    from senone.decode.decoder import CorpusRecognition
+    from senone.decode.hypotheses import Hypothesis
+    from senone.decode.language import LanguageLike
+    from senone.decode.recogniser import Recogniser
     from senone.discriminant.analysis import LdaAnalysis
 
-CorpusLike = PathLike | Corpus | Iterable[Utterance]
-"""A folder or file in any layout that senone reads, or utterances made in code."""
 LexiconLike = PathLike | Lexicon | None
 
 
@@ -63,13 +67,8 @@ class Model:
 
     def align(self, samples: ArrayLike, rate: int, text: str) -> Alignment:
         """Align [n] or [n, channels] samples, as floats in [-1, 1] or integers, with their text."""
-        clip = Utterance("clip", "speaker", Samples(np.asarray(samples), rate), text, "clip")
-        try:
-            with Workers(1) as workers:
-                result = align_corpus(self.acoustic, as_corpus([clip]), workers, cache=False)
-        except NothingUsableError as error:
-            raise SenoneError(f"The clip cannot be aligned: {error.problems[0].reason}") from None
-        return result.alignments[0]
+        with _one_clip(samples, rate, text) as (corpus, workers):
+            return align_corpus(self.acoustic, corpus, workers, cache=False).alignments[0]
 
     def align_corpus(
         self,
@@ -93,6 +92,37 @@ class Model:
         if output is not None:
             write_alignments(result, output, format, progress)
         return result
+
+    def recogniser(self, lm: "LanguageLike", *, isolated: bool = False) -> "Recogniser":
+        """Join the model with a language model once, to `decode` many clips with it."""
+        from senone.decode.language import as_language
+        from senone.decode.recogniser import Recogniser
+
+        return Recogniser(self.acoustic, as_language(lm, isolated=isolated))
+
+    def decode(
+        self,
+        samples: ArrayLike,
+        rate: int,
+        lm: "LanguageLike | Recogniser",
+        settings: Settings | None = None,
+    ) -> "Hypothesis":
+        """Recognise one clip. `lm` is a file, a list of words, or this model's `recogniser`."""
+        from senone.decode.decoder import decode_corpus
+        from senone.decode.recogniser import Recogniser
+
+        recogniser = lm if isinstance(lm, Recogniser) else self.recogniser(lm)
+        with _one_clip(samples, rate, None) as (corpus, workers):
+            result = decode_corpus(recogniser, corpus, settings or Settings(), workers, cache=False)
+        return result.hypotheses[0]
+
+    def decode_corpus(
+        self, corpus: CorpusLike, lm: "LanguageLike", **options: Any
+    ) -> "CorpusRecognition":
+        """All that `senone decode` does; `senone.decode.decoder.decode` lists the options."""
+        from senone.decode.decoder import decode
+
+        return decode(self.acoustic, corpus, lm, **options)
 
     def __repr__(self) -> str:
         mixtures = self.acoustic.mixtures
@@ -180,6 +210,17 @@ def lda(
     if plot is not None:
         plot_analysis(analysis, plot)
     return analysis
+
+
+@contextmanager
+def _one_clip(samples: ArrayLike, rate: int, text: str | None) -> Iterator[tuple[Corpus, Workers]]:
+    """A corpus of one, whose only problem becomes the error."""
+    clip = Utterance("clip", "speaker", Samples(np.asarray(samples), rate), text, "clip")
+    try:
+        with Workers(1) as workers:
+            yield as_corpus([clip], need_text=text is not None), workers
+    except NothingUsableError as error:
+        raise SenoneError(f"The clip cannot be used: {error.problems[0].reason}") from None
 
 
 def _as_lexicon(lexicon: LexiconLike) -> Lexicon | None:

@@ -9,7 +9,7 @@ import senone
 from senone.corpus.utterance import FeatureArray, Utterance
 from senone.decode.decoder import decode
 from senone.decode.errorrates import score
-from senone.decode.hypotheses import Clock
+from senone.align.times import Clock
 from senone.decode.language import as_language
 from senone.decode.lattice import LINK, Lattice
 from senone.decode.recogniser import Recogniser
@@ -116,7 +116,7 @@ def test_a_lattice_file_stays_in_its_folder_and_escapes_quotes(toy, tmp_path):
     frames, model = spoken(toy.model, ["a"]), toy.model
     recogniser, scorer = Recogniser(model, as_language(["a"])), ready_scores(frames.shape[1])
     lattice = recogniser.recognise_frames(9 * frames, scorer, Settings(), lattice=True).lattice
-    clock = Clock(model.pipeline.front_end, len(frames), len(frames) / 100)
+    clock = Clock(model.pipeline.front_end, len(frames), 0, len(frames) / 100)
     write_slf(replace(lattice, words=["'em"]), tmp_path / "out", "../x", clock, Settings())
     assert " W=\\'em " in (tmp_path / "out" / "..%2Fx.slf").read_text()
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from senone.align.times import Clock, start_of
 from senone.arrays import F64, Array
 from senone.corpus.text import Token
-from senone.corpus.utterance import Recording, Utterance
+from senone.corpus.utterance import Utterance
 from senone.features.frontend import FrontEnd
 from senone.hmm.tying import LEFT, POSITION, RIGHT
 
@@ -67,8 +68,7 @@ class Alignment:
 
     @property
     def start(self) -> float:
-        source = self.utterance.source
-        return source.start if isinstance(source, Recording) else 0.0
+        return start_of(self.utterance)
 
     @property
     def end(self) -> float:
@@ -101,12 +101,9 @@ class Alignment:
 
     @functools.cached_property
     def _times(self) -> F64:
-        """The units' boundaries. Two frames meet halfway between their centres."""
-        front_end = self.front_end
-        times = self.start + front_end.first_centre + (self.path.starts - 0.5) * front_end.shift
-        times = times.round(6).clip(self.start, self.end)
-        times[0], times[-1] = self.start, self.end
-        return times
+        """The units' boundaries."""
+        clock = Clock(self.front_end, len(self.path.states), self.start, self.end)
+        return clock.seconds(self.path.starts)
 
     def __repr__(self) -> str:
         return (

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from senone.align import states_file
 from senone.align.alignment import Alignment, Interval
-from senone.corpus.utterance import Recording
+from senone.align.times import ctm_text
+from senone.corpus.htk_text import htk_string
 from senone.errors import UsageError
 from senone.files import PathLike, atomic_path, write_text
 from senone.progress import Progress
@@ -72,24 +73,14 @@ def _named(stem: Path, suffix: str) -> Path:
 
 
 def _write_ctm(alignments: Sequence[Alignment], stem: Path) -> None:
-    recording = "_".join(stem.name.split())
     for suffix, tier in ((".ctm", "words"), (".phones.ctm", "phones")):
-        rows = sorted(
-            (_channel(alignment), interval)
-            for alignment in alignments
-            for interval in getattr(alignment, tier)
-            if interval.label
+        spoken = (
+            (a.utterance, start, end, label, None)
+            for a in alignments
+            for start, end, label in getattr(a, tier)
+            if label
         )
-        lines = (
-            f"{recording} {channel} {start:.4f} {end - start:.4f} {label}\n"
-            for channel, (start, end, label) in rows
-        )
-        write_text(_named(stem, suffix), "".join(lines))
-
-
-def _channel(alignment: Alignment) -> int:
-    source = alignment.utterance.source
-    return 1 + (source.channel or 0) if isinstance(source, Recording) else 1
+        write_text(_named(stem, suffix), ctm_text(spoken))
 
 
 def _write_json(alignments: Sequence[Alignment], stem: Path) -> None:
@@ -137,23 +128,16 @@ def _mlf(recordings: dict[str, list[Alignment]]) -> str:
     for output, alignments in recordings.items():
         for alignment in alignments:
             name = output if len(alignments) == 1 else alignment.utterance.id
-            lines.append(_htk_string(f"*/{name}.lab", quoted=True))
+            lines.append(htk_string(f"*/{name}.lab", quoted=True))
             starts = [word.start for word in alignment.words]
             for start, end, label in alignment.phones:
                 times = (str(round(time * _HTK_UNITS_PER_SECOND)) for time in (start, end))
                 word = alignment.words[bisect.bisect(starts, start) - 1]
                 labels = [label or alignment.silence]
                 labels += [word.label] if word.label and word.start == start else []
-                lines.append(" ".join([*times, *map(_htk_string, labels)]))
+                lines.append(" ".join([*times, *map(htk_string, labels)]))
             lines.append(".")
     return "\n".join(lines) + "\n"
-
-
-def _htk_string(text: str, quoted: bool = False) -> str:
-    """HTK would read a leading quote as opening a string, and a number as a score."""
-    if not quoted and text[0] not in "'\"0123456789+-./" and "\\" not in text:
-        return text
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 _WRITERS: dict[str, Callable[[Sequence[Alignment], Path], None]] = {

@@ -1,5 +1,7 @@
 """The `senone` command. Each command's file imports the library only when it runs."""
 
+import atexit
+import gc
 import importlib
 
 import typer
@@ -21,10 +23,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(lambda: None)
     for name in _COMMANDS:
-        try:
-            module = importlib.import_module(f"senone.cli.{name}")
-        except ModuleNotFoundError:  # TEMP
-            continue
+        module = importlib.import_module(f"senone.cli.{name}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
@@ -35,3 +34,12 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     with reported_errors():
         build_app()(arguments, prog_name="senone")
+
+
+def run() -> None:
+    """`main` as a whole process."""
+    # Numba makes a great many long-lived objects. Looking through them for garbage, while they are
+    # imported and again at exit, would add a third to a short command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()

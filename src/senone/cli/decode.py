@@ -69,13 +69,12 @@ def command(
     The model holds the lexicon that it was trained with; --lexicon adds to that.
     """
     from senone.api import load
-    from senone.decode.decoder import decode
 
     if nbest_size is not None and nbest is None:
         raise UsageError("--nbest-size has nothing to apply to. Add --nbest FILE.")
     settings = Settings(lm_weight, word_penalty, beam, max_active, lattice_beam)
-    result = decode(
-        load(model).with_lexicon(lexicon).acoustic,
+    recogniser = load(model).with_lexicon(lexicon)
+    result = recogniser.decode_corpus(
         corpus,
         lm,
         big_lm=big_lm,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from senone.cli.options import Channel, CorpusPath, Jobs, UtteranceList
+from senone.cli.options import Channel, CorpusPath, Jobs, UtteranceList, channel_index
 from senone.cli.terminal import TerminalProgress, finish, say
 from senone.errors import UsageError
 
@@ -49,6 +49,9 @@ def command(
         Path | None,
         Option(metavar="FILE", help="A TOML front end and steps; the options' steps follow them."),
     ] = None,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Use this model's pipeline, as with --config.")
+    ] = None,
     utterance_list: UtteranceList = None,
     channel: Channel = None,
     jobs: Jobs = None,
@@ -66,7 +69,13 @@ def command(
         raise UsageError("--variance needs --normalise speaker or --normalise utterance.")
     if output.resolve() == corpus.resolve():
         raise UsageError(f"{output}: this is the corpus itself. Choose another folder for -o.")
+    if model and config:
+        raise UsageError("--model and --config each give the whole pipeline. Choose one.")
     base = Pipeline.from_toml(config) if config else Pipeline.from_state({})
+    if model:
+        from senone.model.acoustic import load_model
+
+        base = load_model(model).pipeline
     overrides: dict[str, Any] = {"kind": kind, "rate": rate}
     front_end = replace(base.front_end, **{k: v for k, v in overrides.items() if v is not None})
     steps = list(base.steps)
@@ -80,7 +89,7 @@ def command(
     listed = read_corpus(
         corpus,
         utterance_list=utterance_list,
-        channel=None if channel is None else channel - 1,
+        channel=channel_index(channel),
         need_text=False,
     )
     with Workers(jobs, TerminalProgress()) as workers:

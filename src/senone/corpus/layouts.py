@@ -13,7 +13,10 @@ from senone.corpus.utterance import Corpus, Recording, Utterance
 from senone.errors import SenoneError, UsageError
 from senone.files import PathLike, unreadable
 
-__all__ = ["as_corpus", "read_corpus", "read_transcripts"]
+__all__ = ["CorpusLike", "as_corpus", "read_corpus", "read_transcripts"]
+
+CorpusLike = PathLike | Corpus | Iterable[Utterance]
+"""A folder or file in any layout, or utterances made in code."""
 
 
 def read_corpus(
@@ -51,7 +54,7 @@ def read_corpus(
 
 
 def as_corpus(
-    corpus: PathLike | Corpus | Iterable[Utterance],
+    corpus: CorpusLike,
     *,
     utterance_list: PathLike | None = None,
     channel: int | None = None,

@@ -1,13 +1,14 @@
 """Recognising a corpus."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from senone.corpus.layouts import as_corpus
-from senone.corpus.utterance import Corpus, Utterance
+from senone.align.times import Clock, start_of
+from senone.corpus.layouts import CorpusLike, as_corpus
+from senone.corpus.utterance import Corpus
 from senone.decode.adaptation import adapt_to_guesses
-from senone.decode.hypotheses import Clock, Hypothesis, Word, start_of
+from senone.decode.hypotheses import Hypothesis, Word
 from senone.decode.language import LanguageLike, as_language
 from senone.decode.lattice import Lattice
 from senone.decode.recogniser import Recognised, Recogniser
@@ -23,8 +24,6 @@ from senone.files import PathLike, check_writable, write_text
 from senone.gmm.scoring import Scorer
 from senone.model.acoustic import AcousticModel
 from senone.progress import Progress
-
-CorpusLike = PathLike | Corpus | Iterable[Utterance]
 
 _NO_PATH = (
     "nothing that the language model allows fits it, even with a much wider beam. "
@@ -144,7 +143,7 @@ def decode_corpus(
         if result is None:
             problems.append(utterance.problem(_NO_PATH))
             continue
-        clock = Clock(model.pipeline.front_end, len(features[u]), float(features.durations[u]))
+        clock = Clock(model.pipeline.front_end, len(features[u]), 0.0, float(features.durations[u]))
         lattice = result.lattice
         if lattice and extras.lattice_folder is not None:
             write_slf(lattice, extras.lattice_folder, utterance.id, clock, settings)

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from urllib.parse import quote
 
-from senone.corpus.utterance import Recording
-from senone.decode.hypotheses import Clock, Hypothesis
+from senone.align.times import Clock, ctm_text
+from senone.decode.hypotheses import Hypothesis
 from senone.decode.lattice import NO_WORD, Lattice
 from senone.decode.settings import Settings
 from senone.files import PathLike, write_text
@@ -29,22 +29,7 @@ def nbest_lines(hypotheses: Iterable[Hypothesis]) -> str:
 
 
 def ctm_lines(hypotheses: Iterable[Hypothesis]) -> str:
-    """Sorted by recording, channel and time, as sclite wants."""
-    hypotheses = list(hypotheses)
-    outputs = {hypothesis.utterance.output for hypothesis in hypotheses}
-    names = {output: PurePosixPath(output).name for output in outputs}
-    if len(set(names.values())) < len(names):  # Only their folders tell some recordings apart.
-        names = {output: output for output in outputs}
-    rows = []
-    for hypothesis in hypotheses:
-        source, name = hypothesis.utterance.source, names[hypothesis.utterance.output]
-        channel = 1 + (source.channel or 0) if isinstance(source, Recording) else 1
-        rows += [("_".join(name.split()), channel, word) for word in hypothesis.words]
-    return "".join(
-        f"{name} {channel} {start:.4f} {end - start:.4f} {label}"
-        + ("\n" if confidence is None else f" {confidence:.3f}\n")
-        for name, channel, (start, end, label, confidence) in sorted(rows)
-    )
+    return ctm_text((h.utterance, *word) for h in hypotheses for word in h.words)
 
 
 def write_slf(

@@ -67,7 +67,7 @@ class LdaAnalysis:
             ),
             Check(rank >= self.dimension, f"Directions that vary: {rank} of {len(eigenvalues)}"),
             Check(
-                np.count_nonzero(counts) > self.dimension,
+                int(np.count_nonzero(counts)) > self.dimension,
                 f"Classes seen: {np.count_nonzero(counts)}; they span one direction fewer, "
                 f"and {self.dimension} are kept",
             ),

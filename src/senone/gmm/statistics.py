@@ -29,7 +29,7 @@ class Labels(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, entries: Array | slice) -> "Labels":
-        return Labels(*(np.ascontiguousarray(array[entries]) for array in self))
+        return Labels._make(np.ascontiguousarray(array[entries]) for array in self)
 
     def thinned(self, most: int) -> "Labels":
         """At most this many entries, evenly spaced."""
@@ -217,7 +217,7 @@ def gaussian_posteriors(mixtures: Mixtures, frames: F32, grouped: ClassFrames) -
     room = int(np.diff(grouped.starts) @ np.diff(mixtures.starts).clip(max=round(1 / _LEAST_SHARE)))
     found = Labels(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32))
     count = _list_posteriors(mixtures.scorer, new_cache(mixtures.scorer), frames, grouped, found)
-    return Labels(*(array[:count] for array in found))
+    return found.take(slice(count))
 
 
 @kernel

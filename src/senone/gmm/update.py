@@ -50,4 +50,4 @@ def maximum_likelihood(
     updated = Mixtures(
         mixtures.starts, weights, means.astype(np.float32), variances.astype(np.float32), counts
     )
-    return updated, UpdateReport(np.count_nonzero(floored), np.count_nonzero(starved))
+    return updated, UpdateReport(int(np.count_nonzero(floored)), int(starved.sum()))

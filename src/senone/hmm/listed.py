@@ -26,10 +26,10 @@ def tying_from_list(
     index = {unit.name: u for u, unit in enumerate(units)}
     listed: dict[int, list[tuple[_Side, _Side, Sequence[int]]]] = defaultdict(list)
     for name, senones in models.items():
-        left, unit, right = _parse(name, index)
-        if len(senones) != units[unit].states or min(senones) < 0:
-            raise SenoneError(f"The model `{name}` needs {units[unit].states} senone numbers.")
-        listed[unit].append((left, right, senones))
+        left, u, right = _parse(name, index)
+        if len(senones) != units[u].states or min(senones) < 0:
+            raise SenoneError(f"The model `{name}` needs {units[u].states} senone numbers.")
+        listed[u].append((left, right, senones))
 
     builder, roots = TreeBuilder(len(units)), list[int]()
     for u, unit in enumerate(units):

@@ -7,7 +7,7 @@ acoustic scores and visits only states with mass. Viterbi hands it all to the be
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,7 +88,9 @@ def search(
     cells = min(int(((lengths + 2) * state_counts).max()), MOST_CELLS)
     trellis = _Trellis(
         np.zeros(lengths.max() + 3, np.int64),
-        *(np.empty(cells, dtype) for dtype in (np.uint32, np.float64, np.float64)),
+        np.empty(cells, np.uint32),
+        np.empty(cells),
+        np.empty(cells),
         np.full(len(arcs.senones), -np.inf),
         np.zeros(len(arcs.senones)),
         np.empty(state_counts.max()),
@@ -132,7 +134,7 @@ def _search(
     log_likelihoods: F64,
 ) -> tuple[int, int]:
     """Search `utterances` until `entries` might overflow. Returns how many of each were used."""
-    used = np.int64(0)
+    used: Any = np.int64(0)  # A literal 0 would have `_backward` compiled twice.
     for done in range(len(utterances)):
         if not options.viterbi and used + len(trellis.states) > len(entries.rows):
             return done, used

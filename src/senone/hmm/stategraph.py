@@ -73,10 +73,17 @@ class StateGraph:
         starts = np.zeros(len(senones) + 1, np.uint32)
         room = 3 * len(senones)
         while True:
-            arrays = np.empty(room, np.uint32), np.empty(room), np.empty((room, 3), np.int32)
-            count = _spell_out(*inputs, StateArcs(offsets, senones, starts, *arrays))
+            targets, weights = np.empty(room, np.uint32), np.empty(room)
+            arcs = StateArcs(
+                offsets, senones, starts, targets, weights, np.empty((room, 3), np.int32)
+            )
+            count = _spell_out(*inputs, arcs)
             if count <= room:
-                return StateArcs(offsets, senones, starts, *(array[:count] for array in arrays))
+                return arcs._replace(
+                    targets=targets[:count],
+                    log_weights=weights[:count],
+                    origins=arcs.origins[:count],
+                )
             room = count
 
     def transition_counts(self, hmms: HmmSet, arcs: StateArcs, arc_counts: F64) -> F64:

@@ -6,6 +6,7 @@ and an arc from entry to exit makes a tee model, which can be passed without a f
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,7 +59,7 @@ def checked_topology(rows: ArrayLike) -> F64:
 
 def fewest_frames(topology: F64) -> int | None:
     """The length of the shortest way through the states (a tee arc aside), if there is one."""
-    reached = topology[0, :-1] > 0
+    reached: Any = topology[0, :-1] > 0
     for frames in range(1, len(topology)):
         if topology[1:, -1][reached].any():
             return frames

@@ -87,7 +87,7 @@ def check_alignable(
     needed = np.where(np.diff(transcripts.offsets) > 0, needed, silence)
     alignable = needed <= np.diff(features.offsets)
     problems = []
-    for u in np.flatnonzero(~alignable):
+    for u in np.flatnonzero(~alignable).tolist():
         tokens = transcripts.tokens[u]
         if needed[u] == np.inf:
             token = tokens[needs[transcripts.offsets[u] : transcripts.offsets[u + 1]].argmax()]

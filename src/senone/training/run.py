@@ -102,5 +102,5 @@ def _own_share(corpus: Corpus, ranks: Ranks) -> list[Utterance]:
 
 def _unheard_phones(model: AcousticModel) -> list[str]:
     hmms, occupancies = model.hmms, model.mixtures.senone_occupancies
-    speech = np.flatnonzero(units_in_context(model))
+    speech = np.flatnonzero(units_in_context(model)).tolist()
     return [hmms.units[u].name for u in speech if not occupancies[hmms.senones_of(u)].any()]

@@ -118,7 +118,7 @@ class Trainer:
         frame_count = np.diff(self.features.offsets)[self.utterances][found].sum()
         restarts = sum(part.restarts for part in self.aligned)
         total, frame_count, restarts, failures = self.workers.ranks.sum(
-            [totals[found].sum(), frame_count, restarts, np.count_nonzero(~found)]
+            [totals[found].sum(), frame_count, restarts, int((~found).sum())]
         )
         if not frame_count:
             problems = tuple(self.features.utterances[u].problem(NO_PATH) for u in self.utterances)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from senone.arrays import F32, F64, I32, I64, offsets_of
+from senone.arrays import F32, F64, I32, I64, Array, offsets_of
 from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet, allocate
 from senone.gmm.mixtures import Mixtures
@@ -44,7 +44,7 @@ def estimate_transforms(
     entries = entries_by_speaker(features, labels)
     start = identity_transforms(len(entries), features.dimension) if start is None else start
     precisions = 1 / mixtures.variances
-    table = np.hstack([precisions, mixtures.means * precisions])
+    table: Array = np.hstack([precisions, mixtures.means * precisions])
     prior = _prior(mixtures, table, options.prior_frames)
 
     def estimate(speaker: int) -> F64:

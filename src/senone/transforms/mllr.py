@@ -30,7 +30,7 @@ class MeanRegression:
         ]
 
     def estimate(self, moments: F64) -> list[F64]:
-        """Each class's [dimension + 1, dimension] map from a mean to its shift, by least squares."""
+        """Each class's least-squares map [dimension + 1, dimension] from a mean to its shift."""
         counts, sums, _ = split_moments(moments)
         maps = []
         for own, inputs in zip(self._members, self._inputs, strict=True):

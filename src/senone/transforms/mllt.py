@@ -45,7 +45,7 @@ def deviation_statistics(
         )
 
     total = workers.add(gather, range(0, max(len(shares.rows), 1), _ENTRIES_PER_TASK))
-    count, quadratic = map(workers.ranks.sum, (total.count, total.quadratic))
+    count, quadratic = workers.ranks.sum(total.count), workers.ranks.sum(total.quadratic)
     return RowStatistics(float(count), total.linear, quadratic)
 
 

@@ -38,9 +38,9 @@ class RowStatistics:
     def improve(self, matrix: F64, sweeps: int) -> F64:
         """Maximise over each row in turn, `sweeps` times. The objective cannot fall."""
         matrix = np.array(matrix, np.float64, order="C")
-        inverses = np.linalg.inv(self.quadratic)
+        inverses: Array = np.linalg.inv(self.quadratic)
         centres = np.ascontiguousarray((inverses @ self.linear[..., None])[..., 0])
-        cofactors = np.linalg.inv(matrix[:, : len(matrix)]).T.copy()
+        cofactors: Array = np.linalg.inv(matrix[:, : len(matrix)]).T.copy()
         scratch = np.empty((2, matrix.shape[1]))
         _sweep(matrix, cofactors, inverses, centres, float(self.count), sweeps, scratch)
         return matrix
