@@ -36,6 +36,12 @@ def loader_for(ubm: Ubm, corpus: Corpus, join: Iterable[Inputs] = ()) -> Loader:
     """Makes the features that the UBM was trained on."""
     features = ubm.features or Features(FrontEnd("precomputed"))
     loader = Loader(features, corpus, [list_inputs(part) for part in join])
+    wanted, found = features.front_end, loader.features.front_end
+    if wanted and found and wanted.kind != found.kind:
+        raise SenoneError(
+            f"The UBM computes {wanted.kind.upper()} from audio, but the inputs are stored "
+            "features. Give the recordings."
+        )
     if loader.dimension != ubm.mixture.dimension:
         raise SenoneError(
             f"The UBM has {ubm.mixture.dimension} dimensions, but these inputs do not give as "
