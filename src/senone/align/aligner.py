@@ -9,14 +9,18 @@ import numpy as np
 from senone.align.adaptation import SpeakerAdaptation
 from senone.align.alignment import Alignment, Path
 from senone.align.batches import NO_PATH, AlignedBatch, align_batch, make_batches
+from senone.align.selection import by_likeliest_set, judge_by_transcripts
+from senone.arrays import I64
 from senone.corpus.utterance import Corpus
 from senone.errors import NothingUsableError, Problem
 from senone.estimation.workers import Workers
 from senone.features.extract import extract
+from senone.features.featureset import FeatureSet
 from senone.features.pipeline import apply_steps
 from senone.hmm.search import SearchOptions
 from senone.model.acoustic import AcousticModel
 from senone.model.transcripts import (
+    Transcripts,
     check_alignable,
     spelling_out,
     tokens_for,
@@ -56,26 +60,12 @@ def align_corpus(
         raise NothingUsableError("No utterance can be aligned.", tuple(problems))
 
     features = apply_steps(features, model.pipeline.steps, workers)
-    hmms, scorer = model.hmms, model.mixtures.scorer
-    batches = make_batches(
-        hmms,
-        transcripts,
-        features.offsets,
-        np.flatnonzero(alignable),
-        workers,
-        in_context=np.ones(len(hmms.units), np.bool_),  # so that states can be named in full
-    )
-    if model.unadapted:
-        adaptation = SpeakerAdaptation(model, features, workers)
-        adaptation.learn(batches)
-        features = adaptation.features
-    names = tuple(unit.name for unit in hmms.units)
-    alignments = []
-    for part in workers.map(
-        lambda batch: align_batch(batch, hmms, scorer, features.frames, SearchOptions()),
-        batches,
-        "Aligning",
-    ):
+    judge = judge_by_transcripts(model, transcripts, features, workers)
+    groups = by_likeliest_set(model, features, np.flatnonzero(alignable), judge, workers)
+    parts = (p for one, own in groups for p in _search(one, transcripts, features, own, workers))
+    names = tuple(unit.name for unit in model.hmms.units)
+    alignments = {}
+    for part in parts:
         for u, total, path in zip(
             part.batch.utterances, part.log_likelihoods, _paths(part), strict=True
         ):
@@ -83,7 +73,7 @@ def align_corpus(
             if path is None:
                 problems.append(utterance.problem(NO_PATH))
                 continue
-            alignment = Alignment(
+            alignments[u] = Alignment(
                 utterance,
                 float(features.durations[u]),
                 float(features.recording_durations[u]),
@@ -94,10 +84,37 @@ def align_corpus(
                 model.silence,
                 model.pipeline.front_end,
             )
-            alignments.append(alignment)
     if not alignments:
         raise NothingUsableError("No utterance can be aligned.", tuple(problems))
-    return CorpusAlignment(tuple(alignments), tuple(problems), transcripts.unknown_words)
+    in_order = tuple(alignments[u] for u in sorted(alignments))
+    return CorpusAlignment(in_order, tuple(problems), transcripts.unknown_words)
+
+
+def _search(
+    model: AcousticModel,
+    transcripts: Transcripts,
+    features: FeatureSet,
+    utterances: I64,
+    workers: Workers,
+) -> Iterator[AlignedBatch]:
+    hmms, scorer = model.hmms, model.mixtures.scorer
+    batches = make_batches(
+        hmms,
+        transcripts,
+        features.offsets,
+        utterances,
+        workers,
+        in_context=np.ones(len(hmms.units), np.bool_),  # so that states can be named in full
+    )
+    if model.unadapted:
+        adaptation = SpeakerAdaptation(model, features, workers)
+        adaptation.learn(batches)
+        features = adaptation.features
+    return workers.map(
+        lambda batch: align_batch(batch, hmms, scorer, features.frames, SearchOptions()),
+        batches,
+        "Aligning",
+    )
 
 
 def _paths(part: AlignedBatch) -> Iterator[Path | None]:

@@ -47,6 +47,8 @@ class AlignedBatch:
     """[utterances]; -inf for one that has no path"""
     transition_counts: F64
     restarts: int
+    node_counts: F64 | None = None
+    """[nodes], how often each unit of the graph was entered, if that was asked for"""
 
     def labels(self, state_classes: I32) -> Labels:
         return Labels(self.rows, state_classes[self.states], self.weights)
@@ -76,7 +78,12 @@ def make_batches(
 
 
 def align_batch(
-    batch: Batch, hmms: HmmSet, scorer: Scorer, frames: F32, options: SearchOptions
+    batch: Batch,
+    hmms: HmmSet,
+    scorer: Scorer,
+    frames: F32,
+    options: SearchOptions,
+    count_nodes: bool = False,
 ) -> AlignedBatch:
     arcs = batch.graph.weighted(hmms)
     found = search(arcs, scorer, frames, batch.spans, options)
@@ -89,4 +96,5 @@ def align_batch(
         found.log_likelihoods,
         counts,
         found.restarts,
+        batch.graph.node_counts(arcs, found.arc_counts) if count_nodes else None,
     )

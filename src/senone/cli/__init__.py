@@ -6,6 +6,7 @@ import importlib
 
 import typer
 
+from senone.cli.functions import supply_functions
 from senone.cli.terminal import reported_errors
 
 # In the order of `--help`. Each module has a function `command`, or a Typer group `app`.
@@ -21,7 +22,7 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(lambda: None)
+    app.callback()(supply_functions)
     for name in _COMMANDS:
         module = importlib.import_module(f"senone.cli.{name}")
         if hasattr(module, "app"):

@@ -7,11 +7,11 @@ from pathlib import Path
 from senone.align.times import Clock, start_of
 from senone.corpus.layouts import CorpusLike, as_corpus
 from senone.corpus.utterance import Corpus
-from senone.decode.adaptation import adapt_to_guesses
 from senone.decode.hypotheses import Hypothesis, Word
 from senone.decode.language import LanguageLike, as_language
 from senone.decode.lattice import Lattice
 from senone.decode.recogniser import Recognised, Recogniser
+from senone.decode.selection import choose_and_adapt
 from senone.decode.settings import Settings
 from senone.decode.tuning import Tuning, tune_on_lattices
 from senone.decode.writers import ctm_lines, hypothesis_lines, nbest_lines, write_slf
@@ -123,7 +123,7 @@ def features_to_decode(
     if not len(features):
         raise NothingUsableError("No utterance can be read.", tuple(problems))
     features = apply_steps(features, pipeline.steps, workers)
-    return *adapt_to_guesses(recogniser, features, settings, workers), problems
+    return *choose_and_adapt(recogniser, features, settings, workers), problems
 
 
 def decode_corpus(

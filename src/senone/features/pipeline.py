@@ -11,6 +11,7 @@ from senone.archive import State
 from senone.arrays import F32
 from senone.errors import UsageError
 from senone.estimation.workers import Workers
+from senone.features import functions  # noqa: F401 (registers its step)
 from senone.features.featureset import FeatureSet, as_frames
 from senone.features.frontend import FrontEnd
 from senone.features.settings import check_keys, from_toml

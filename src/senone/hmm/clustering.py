@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -85,7 +85,12 @@ def similar_units(
 
 
 def _agglomerate(moments: F64, floor: F64) -> list[list[int]]:
-    """Merge the two rows that lose least likelihood, over and over. Returns each merged set."""
+    """Each set that `merges` makes, but the last, which holds everything."""
+    return [rows for _, rows in merges(moments, floor)][:-1]
+
+
+def merges(moments: F64, floor: F64) -> Iterator[tuple[float, list[int]]]:
+    """Merge the two rows that lose least likelihood, over and over. Yields each loss and set."""
     moments = moments.copy()
     members = {int(row): [int(row)] for row in np.flatnonzero(moments[:, 0] > 0)}
     own = _objectives(moments, floor)
@@ -98,16 +103,15 @@ def _agglomerate(moments: F64, floor: F64) -> list[list[int]]:
 
     for row in members:
         compare(row)
-    found = []
-    while len(members) > 2:
+    while len(members) > 1:
         kept, gone = divmod(int(losses.argmin()), len(moments))
         moments[kept] += moments[gone]
-        own[kept] += own[gone] - losses[kept, gone]
+        loss = float(losses[kept, gone])
+        own[kept] += own[gone] - loss
         members[kept] = members[kept] + members.pop(gone)
         losses[gone] = losses[:, gone] = np.inf
         compare(kept)
-        found.append(members[kept])
-    return found
+        yield loss, members[kept]
 
 
 @dataclass

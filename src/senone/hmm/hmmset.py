@@ -92,13 +92,15 @@ class HmmSet:
     def retied(self, tying: Tying) -> "HmmSet":
         return HmmSet.from_topologies(self.units, self.topologies(), tying)
 
-    def reestimated(self, counts: F64, *, per_leaf: bool = True) -> "HmmSet":
+    def reestimated(
+        self, counts: F64, *, per_leaf: bool = True, fewest: float = _FEWEST_DEPARTURES
+    ) -> "HmmSet":
         """Maximum-likelihood transitions; pooled over a state's contexts unless `per_leaf`."""
         pooled = counts.copy()
         if not per_leaf:
             leaving = pooled[len(self.units) :]
             leaving[:] = self._by_unit_state(leaving)[self.tying.leaf_states]
-        seen = pooled.sum(axis=1) >= _FEWEST_DEPARTURES
+        seen = pooled.sum(axis=1) >= fewest
         transitions = self.transitions.copy()
         transitions[seen] = _floored(pooled[seen], self.transitions[seen] > 0)
         return replace(self, transitions=transitions, transition_counts=counts)

@@ -26,7 +26,7 @@ def tying_from_list(
     index = {unit.name: u for u, unit in enumerate(units)}
     listed: dict[int, list[tuple[_Side, _Side, Sequence[int]]]] = defaultdict(list)
     for name, senones in models.items():
-        left, u, right = _parse(name, index)
+        left, u, right = parse_model_name(name, index)
         if len(senones) != units[u].states or min(senones) < 0:
             raise SenoneError(f"The model `{name}` needs {units[u].states} senone numbers.")
         listed[u].append((left, right, senones))
@@ -44,7 +44,8 @@ def tying_from_list(
     return Tying(*builder.finish(roots), cross_word)
 
 
-def _parse(name: str, index: Mapping[str, int]) -> tuple[_Side, int, _Side]:
+def parse_model_name(name: str, index: Mapping[str, int]) -> tuple[_Side, int, _Side]:
+    """The units of `l-c+r`; a side that is not named is a slice of all."""
     match = None if name in index else _NAME.fullmatch(name)
     left, centre, right = match.groups() if match else (None, name, None)
     if centre not in index or not {left, right} <= {None, *index}:

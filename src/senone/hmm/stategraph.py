@@ -103,6 +103,12 @@ class StateGraph:
             totals[units, np.diff(hmms.state_starts)] += passed
         return totals.astype(np.float64)
 
+    def node_counts(self, arcs: StateArcs, arc_counts: F64) -> F64:
+        """[nodes], how often each is expected to be entered"""
+        entering = np.flatnonzero((arc_counts > 0) & (arcs.origins[:, 2] >= 0))
+        nodes = self.units.arc_targets[arcs.origins[entering, 2]]
+        return np.bincount(nodes, arc_counts[entering], len(self.units.units)).astype(np.float64)
+
 
 @kernel
 def _spell_out(

@@ -1,6 +1,6 @@
 """The acoustic model: one immutable value, stored as one file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,24 @@ from senone.gmm.mixtures import Mixtures
 from senone.hmm.hmmset import HmmSet
 
 MODEL_FORMAT = Format("model", version=1)
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterSet:
+    """Mixtures for one kind of speaker or channel, on a model's states."""
+
+    name: str
+    mixtures: Mixtures
+    unadapted: Mixtures | None = None
+
+    def to_state(self) -> State:
+        unadapted = self.unadapted and self.unadapted.to_state()
+        return {"name": self.name, "mixtures": self.mixtures.to_state(), "unadapted": unadapted}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        unadapted = state["unadapted"] and Mixtures.from_state(state["unadapted"])
+        return cls(str(state["name"]), Mixtures.from_state(state["mixtures"]), unadapted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +53,13 @@ class AcousticModel:
     """If set, `mixtures` are for features adapted to the speaker, and these for the first pass."""
     history: tuple[State, ...] = field(default=())
     """What each training stage reported."""
+    parameter_sets: tuple[ParameterSet, ...] = ()
+    """If there are any, each speaker gets the likeliest. The model's own are the first's."""
+
+    def with_set(self, chosen: ParameterSet) -> Self:
+        return replace(
+            self, mixtures=chosen.mixtures, unadapted=chosen.unadapted, parameter_sets=()
+        )
 
     @property
     def first_pass(self) -> Mixtures:
@@ -61,6 +86,7 @@ class AcousticModel:
             "word_pauses": self.word_pauses,
             "unadapted": self.unadapted and self.unadapted.to_state(),
             "history": list(self.history),
+            "parameter_sets": [one.to_state() for one in self.parameter_sets],
         }
 
     @classmethod
@@ -76,11 +102,14 @@ class AcousticModel:
             state.get("word_pauses", np.empty(0)).astype(np.float32).ravel(),
             state.get("unadapted") and Mixtures.from_state(state["unadapted"]),
             tuple(state["history"]),
+            tuple(map(ParameterSet.from_state, state.get("parameter_sets", ()))),
         )
         shape = model.hmms.tying.senone_count, model.pipeline.dimension
         pauses = np.append(model.word_pauses, model.pause_probability)
+        variants = [model, *map(model.with_set, model.parameter_sets)]
+        mixtures = [m for one in variants for m in (one.mixtures, one.first_pass)]
         if not (
-            all((m.senone_count, m.dimension) == shape for m in (model.mixtures, model.first_pass))
+            all((m.senone_count, m.dimension) == shape for m in mixtures)
             and {model.silence, model.noise} <= model.hmms.index.keys()
             and ((pauses >= 0) & (pauses <= 1)).all()
         ):

@@ -16,6 +16,7 @@ def summarise(model: AcousticModel) -> State:
         "context": context if model.hmms.context_dependent.any() else "none",
         "states": model.mixtures.senone_count,
         "gaussians": model.mixtures.gaussian_count,
+        "parameter_sets": [one.name for one in model.parameter_sets],
         "words": len(model.lexicon.words),
         "graphemic": model.lexicon.graphemic,
         "history": list(model.history),
@@ -35,6 +36,8 @@ def describe(summary: State) -> str:
         "Gaussians": f"{summary['gaussians']:,}",
         "Words": f"{summary['words']:,}" + (", said as spelled" if summary["graphemic"] else ""),
     }
+    if summary["parameter_sets"]:
+        rows["Sets"] = ", ".join(summary["parameter_sets"])
     lines = [f"{name:<10} {value}" for name, value in rows.items()]
     return "\n".join([*lines, *(f"Stage      {describe_stage(s)}" for s in summary["history"])])
 

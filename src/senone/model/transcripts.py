@@ -27,9 +27,14 @@ class Transcripts:
     """Each token's word in `vocabulary`; spoken noise if it is unknown"""
     vocabulary: Vocabulary
     unknown_words: Counter[str]
+    pauses: bool = True
+    """Whether silence may stand around the words."""
 
     def slots(self) -> Slots:
         """Silence, word, silence, ... word, silence: token i of an utterance has slot 2i + 1."""
+        if not self.pauses:
+            certain = np.zeros(len(self.words))
+            return Slots(self.offsets, self.words, certain, certain - np.inf)
         counts, vocabulary = np.diff(self.offsets), self.vocabulary
         offsets = offsets_of(2 * counts + 1)
         spoken = 2 * np.arange(len(self.words)) + owners_of(self.offsets) + 1

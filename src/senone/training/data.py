@@ -11,6 +11,7 @@ from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet
 from senone.features.pipeline import Pipeline, apply_steps
 from senone.gmm.statistics import ClassFrames, class_moments, means_and_variances
+from senone.model.transcripts import Transcripts
 
 _PIECES = 16
 """Frames are summed as this many classes, so that threads can share the work."""
@@ -25,6 +26,8 @@ class TrainingData:
     tokens: list[list[Token]]
     usable: I64
     """The utterances that can be aligned"""
+    transcripts: Transcripts | None = None
+    """If set, what is searched in place of the tokens' words"""
     _latest: tuple[Pipeline, FeatureSet] | None = None
 
     def features(self, pipeline: Pipeline, workers: Workers) -> FeatureSet:

@@ -59,10 +59,11 @@ class Stage:
     """docs/training.md describes each field."""
 
     name: str
-    start: Literal["flat", "tree", "previous"]
+    start: Literal["flat", "segments", "tree", "previous"]
     passes: Any
     hours: float | None = None
     shortest: bool = False
+    pauses: bool = True
 
     states: int | None = None
     gaussians: int | None = None
@@ -122,14 +123,21 @@ class Stage:
             self.lda or self.steps is not None or {"mllt", "hlda"} & {*self.passes}
         ):
             raise UsageError(f"{what}: `fmllr` needs settled features. Give it a stage of its own.")
-        if self.adapts and self.start == "flat":
+        if self.adapts and self.is_first:
             raise UsageError(f"{what}: `fmllr` needs a trained model. Give it a later stage.")
+        if "pronunciations" in self.passes and not self.pauses:
+            raise UsageError(f"{what}: `pronunciations` learns pauses too. Set `pauses = true`.")
         if self.passes.count("pronunciations") > 1:
             raise UsageError(f"{what}: `pronunciations` may be learned only once in a stage.")
         _ = self.feature_steps
         if self.questions is not None:
             valid = isinstance(self.questions, list) and all(map(_is_words, self.questions))
             require(self, what, "questions", valid, 'lists of phones, like [["M", "N"], ["S"]]')
+
+    @property
+    def is_first(self) -> bool:
+        """Whether it starts from no model."""
+        return self.start in ("flat", "segments")
 
     @property
     def adapts(self) -> bool:
@@ -163,13 +171,17 @@ class Recipe:
     units: dict[str, Shape] = field(default_factory=dict)
     """By phone; `default` is for the phones that are not named."""
     cross_word: bool = True
+    whole_words: bool = False
+    """Each word is one unit, and `units` goes by word."""
 
     def __post_init__(self) -> None:
         check_types(self, "Recipe")
         names = [stage.name for stage in self.stages]
-        starts = [stage.start for stage in self.stages]
-        if starts[:1] != ["flat"] or "flat" in starts[1:]:
-            raise UsageError('The first stage, and no other, must have `start = "flat"`.')
+        firsts = [stage.is_first for stage in self.stages]
+        if firsts[:1] != [True] or any(firsts[1:]):
+            raise UsageError(
+                'The first stage, and no other, must have `start = "flat"` or `"segments"`.'
+            )
         if len(set(names)) < len(names):
             raise UsageError("Two stages have the same name. Give each its own.")
 
@@ -223,7 +235,8 @@ def load_recipe(recipe: PathLike) -> Recipe:
 
 
 def _from_table(table: State) -> Recipe:
-    check_keys(table, ("cross_word", "features", "units", "every_stage", "stages"), "Recipe")
+    known = "cross_word", "whole_words", "features", "units", "every_stage", "stages"
+    check_keys(table, known, "Recipe")
     units, shared, stages = (table.get(key, {}) for key in ("units", "every_stage", "stages"))
     if not (
         isinstance(stages, list) and all(isinstance(t, dict) for t in (units, shared, *stages))
@@ -234,4 +247,5 @@ def _from_table(table: State) -> Recipe:
         tuple(from_table(Stage, shared | s, f"Stage {i}") for i, s in enumerate(stages, 1)),
         {name: from_table(Shape, shape, f"Unit `{name}`") for name, shape in units.items()},
         table.get("cross_word", True),
+        table.get("whole_words", False),
     )

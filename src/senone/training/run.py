@@ -22,6 +22,7 @@ from senone.model.transcripts import check_alignable, tokens_for, transcribe, un
 from senone.training.checkpoint import Checkpoint
 from senone.training.data import TrainingData
 from senone.training.recipe import Recipe
+from senone.training.segments import whole_word_lexicon
 from senone.training.stage import run_stage
 from senone.training.starts import units_in_context, untrained_model
 
@@ -46,13 +47,14 @@ def train_model(
     """With no lexicon, words are pronounced as they are spelled."""
     note, ranks = workers.progress.note, workers.ranks
     front_end = resolve_front_end(recipe.features.front_end, corpus.utterances)
-    base, unreadable = extract(_own_share(corpus, ranks), front_end, workers)
+    base, unreadable = extract(own_share(corpus, ranks), front_end, workers)
     if len(base.frames) > _MOST_FRAMES:
         raise SenoneError(f"The corpus has over {_MOST_FRAMES:,} frames. Pick a part with --list.")
     tokens = tokens_for(lexicon, base)
-    if lexicon is None:
-        words = dict.fromkeys(token.word for row in tokens for token in row)
-        lexicon = Lexicon.from_spelling(ranks.joined(list(words)))
+    if lexicon is None or recipe.whole_words:
+        words = ranks.joined(list(dict.fromkeys(token.word for row in tokens for token in row)))
+        whole = recipe.whole_words
+        lexicon = whole_word_lexicon(words, lexicon) if whole else Lexicon.from_spelling(words)
     model = untrained_model(recipe, replace(recipe.features, front_end=front_end), lexicon)
     transcripts = transcribe(model, tokens)
     alignable, unalignable = check_alignable(model, transcripts, base)
@@ -88,7 +90,7 @@ def train_model(
     return Trained(model, tuple(problems), unknown_words)
 
 
-def _own_share(corpus: Corpus, ranks: Ranks) -> list[Utterance]:
+def own_share(corpus: Corpus, ranks: Ranks) -> list[Utterance]:
     """Whole speakers, since each is normalised and adapted as one."""
     speakers = [list(own) for _, own in groupby(corpus.utterances, attrgetter("speaker"))]
     share = ranks.share(speakers, list(map(len, speakers)))

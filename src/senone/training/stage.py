@@ -11,6 +11,7 @@ from senone.training.noise import with_general_noise
 from senone.training.projections import change_features, hlda, mllt
 from senone.training.pronunciations import learn_pronunciations
 from senone.training.recipe import ALIGNING_PASSES, Stage
+from senone.training.segments import start_from_segments
 from senone.training.starts import start_flat, start_from_trees, units_in_context
 from senone.training.trainer import Trainer
 
@@ -29,23 +30,36 @@ def run_stage(
 ) -> AcousticModel:
     """The model after this stage, with the stage's report added to its history."""
     states, gaussians = target_sizes(stage, data.hours(data.usable, workers.ranks))
-    reports = []
     with workers.progress.task(stage.name, len(stage.passes) + 1) as advance:
         trainer = Trainer(model, stage, data, workers)
         _start(trainer, states)
-        first = max(trainer.model.mixtures.gaussian_count, round(stage.first_share * gaussians))
         advance(1)
-        for number, kind in enumerate(stage.passes):
-            # Growth needs occupancies, which a flat model has only after its first pass.
-            grown = number - (stage.start == "flat")
-            if 0 <= grown <= stage.growing:
-                share = grown / stage.growing if stage.growing else 1
-                size = round(first + share * (gaussians - first))
-                trainer.grow(size, cluster=grown == 0 and stage.initialise == "kmeans")
-            report = _prepare(trainer, kind, _acoustic_scale(stage, number))
-            reports.append({"pass": kind} | report | trainer.update_mixtures())
-            advance(1)
-        model = _finished(trainer)
+        reports = run_passes(trainer, advance, gaussians)
+        return with_report(_finished(trainer), trainer, reports)
+
+
+def run_passes(
+    trainer: Trainer, advance: Callable[[float], None], gaussians: int | None = None
+) -> list[State]:
+    """Run the stage's passes, growing the mixtures if `gaussians` is given. Returns reports."""
+    stage, reports = trainer.stage, []
+    first = max(trainer.model.mixtures.gaussian_count, round(stage.first_share * (gaussians or 0)))
+    for number, kind in enumerate(stage.passes):
+        # Growth needs occupancies, which a flat model has only after its first pass.
+        grown = number - (stage.start == "flat")
+        if gaussians is not None and 0 <= grown <= stage.growing:
+            share = grown / stage.growing if stage.growing else 1
+            size = round(first + share * (gaussians - first))
+            trainer.grow(size, cluster=grown == 0 and stage.initialise == "kmeans")
+        report = _prepare(trainer, kind, _acoustic_scale(stage, number))
+        reports.append({"pass": kind} | report | trainer.update_mixtures())
+        advance(1)
+    return reports
+
+
+def with_report(model: AcousticModel, trainer: Trainer, reports: list[State]) -> AcousticModel:
+    """The model with a summary of the trainer's stage added to its history."""
+    stage, data, workers = trainer.stage, trainer.data, trainer.workers
     summary = {
         "stage": stage.name,
         "utterances": int(workers.ranks.sum(len(trainer.utterances))),
@@ -64,6 +78,8 @@ def _start(trainer: Trainer, states: int) -> None:
     trainer.build_graphs(units_in_context(model) if stage.start == "tree" else None)
     if stage.start == "flat":
         start_flat(trainer)
+    elif stage.start == "segments":
+        start_from_segments(trainer)
     elif stage.start == "tree" or stage.adapts or stage.initialise == "kmeans":
         trainer.align(viterbi=True)
     if stage.adapts:

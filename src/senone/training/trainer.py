@@ -34,13 +34,17 @@ class Trainer:
     """The pipeline's output"""
     frames: F32
     """What the mixtures model: those frames, adapted once there are speaker `transforms`"""
+    counts_nodes = False
+    """Whether alignments also count the visits to each unit in its context"""
 
     def __init__(
         self, model: AcousticModel, stage: Stage, data: TrainingData, workers: Workers
     ) -> None:
         self.model, self.stage, self.data, self.workers = model, stage, data, workers
         self.utterances = data.subset(stage.hours, stage.shortest, workers.ranks)
-        self.transcripts = transcribe(model, data.tokens)
+        self.transcripts = data.transcripts or replace(
+            transcribe(model, data.tokens), pauses=stage.pauses
+        )
         self.batches: list[Batch] = []
         self.aligned: list[AlignedBatch] = []
         self.transforms: F64 | None = None
@@ -110,9 +114,11 @@ class Trainer:
             viterbi, self.stage.beam, acoustic_scale, self.stage.least_posterior
         )
         self.aligned, self._grouped = [], None
-        self.aligned = list(
-            self.workers.map(lambda b: align_batch(b, hmms, scorer, frames, options), self.batches)
-        )
+
+        def align(batch: Batch) -> AlignedBatch:
+            return align_batch(batch, hmms, scorer, frames, options, self.counts_nodes)
+
+        self.aligned = list(self.workers.map(align, self.batches))
         totals = np.concatenate([part.log_likelihoods for part in self.aligned])
         found = totals > -np.inf
         frame_count = np.diff(self.features.offsets)[self.utterances][found].sum()
@@ -152,6 +158,10 @@ class Trainer:
             labels = list(self.workers.map(lambda part: part.senones(hmms), self.aligned))
             self._grouped = group_by_class(labels, hmms.tying.senone_count)
         return self._grouped
+
+    @grouped.setter
+    def grouped(self, grouped: ClassFrames) -> None:
+        self._grouped = grouped
 
     def update_transitions(self) -> None:
         counts = self.workers.ranks.sum(sum(part.transition_counts for part in self.aligned))
