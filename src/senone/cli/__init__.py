@@ -10,7 +10,24 @@ from senone.cli.functions import supply_functions
 from senone.cli.terminal import reported_errors
 
 # In the order of `--help`. Each module has a function `command`, or a Typer group `app`.
-_COMMANDS = ["demo", "train", "align", "decode", "score", "lm", "features", "lda", "ubm", "info"]
+_COMMANDS = [
+    "demo",
+    "train",
+    "align",
+    "decode",
+    "score",
+    "reestimate",
+    "adapt",
+    "map",
+    "split",
+    "cluster",
+    "combine",
+    "lm",
+    "features",
+    "lda",
+    "ubm",
+    "info",
+]
 
 
 def build_app() -> typer.Typer:
@@ -28,7 +45,7 @@ def build_app() -> typer.Typer:
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:
-            app.command(name)(module.command)
+            app.command(name, cls=getattr(module, "Command", None))(module.command)
     return app
 
 

@@ -10,6 +10,8 @@ from senone.gmm.mixtures import Mixtures
 from senone.gmm.statistics import ClassFrames, accumulate
 from senone.gmm.update import UpdateOptions, maximum_likelihood
 
+OCCUPANCY_POWER = 0.25
+"""Mixtures grow with this power of their senone's frames."""
 _SPLIT_OFFSET = 0.2
 """How far each half of a split Gaussian moves, in standard deviations."""
 _KMEANS_PASSES = 3

@@ -9,6 +9,8 @@ from senone.gmm.mixtures import Mixtures
 from senone.gmm.statistics import means_and_variances
 
 _WEIGHT_FLOOR = 1e-5
+_SMALLEST_VARIANCE = 1e-8
+"""Keeps a relative floor positive for a feature that never varies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,13 @@ class UpdateReport:
     floored_variances: int
     starved_gaussians: int
     """Those left as they were for lack of frames"""
+
+
+def variance_floor(variance: F64, floor: float, absolute: bool) -> F64:
+    """[dimension]: `floor` itself if `absolute`, or else that share of the data's `variance`."""
+    return np.maximum(
+        floor * (np.ones_like(variance) if absolute else variance), _SMALLEST_VARIANCE
+    )
 
 
 def maximum_likelihood(

@@ -1,5 +1,7 @@
 """What a model holds, for people and for scripts."""
 
+from dataclasses import replace
+
 from senone.archive import State
 from senone.model.acoustic import AcousticModel
 
@@ -40,6 +42,27 @@ def describe(summary: State) -> str:
         rows["Sets"] = ", ".join(summary["parameter_sets"])
     lines = [f"{name:<10} {value}" for name, value in rows.items()]
     return "\n".join([*lines, *(f"Stage      {describe_stage(s)}" for s in summary["history"])])
+
+
+def with_stage(
+    model: AcousticModel,
+    name: str,
+    utterances: int,
+    hours: float,
+    unaligned: list[str],
+    passes: list[State],
+) -> AcousticModel:
+    """The model with one more stage in its history."""
+    summary = {
+        "stage": name,
+        "utterances": utterances,
+        "hours": hours,
+        "states": model.mixtures.senone_count,
+        "gaussians": model.mixtures.gaussian_count,
+        "unaligned": unaligned,
+        "passes": passes,
+    }
+    return replace(model, history=(*model.history, summary))
 
 
 def describe_stage(report: State) -> str:

@@ -38,9 +38,9 @@ def start_from_segments(trainer: Trainer) -> None:
 
     edges = np.append(offsets[utterances], offsets[utterances + 1] - 1)
     silence = hmms.senones_of(hmms.index[model.silence])
-    rows = np.append(rows, np.tile(edges, len(silence))).astype(np.int32)
-    classes = np.append(classes, np.repeat(silence, len(edges))).astype(np.int32)
-    labels = Labels(rows, classes, np.ones(len(rows), np.float32))
+    rows = np.append(rows, np.tile(edges, len(silence)))
+    classes = np.append(classes, np.repeat(silence, len(edges)))
+    labels = Labels(rows.astype(np.int32), classes.astype(np.int32), np.ones(len(rows), np.float32))
     trainer.grouped = group_by_class([labels], hmms.tying.senone_count)
     trainer.update_mixtures()
 

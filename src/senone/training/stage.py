@@ -6,8 +6,10 @@ from dataclasses import replace
 from senone.archive import State
 from senone.estimation.workers import Workers
 from senone.model.acoustic import AcousticModel
+from senone.model.summary import with_stage
 from senone.training.data import TrainingData
 from senone.training.noise import with_general_noise
+from senone.training.perturbation import with_speed_copies
 from senone.training.projections import change_features, hlda, mllt
 from senone.training.pronunciations import learn_pronunciations
 from senone.training.recipe import ALIGNING_PASSES, Stage
@@ -30,6 +32,7 @@ def run_stage(
 ) -> AcousticModel:
     """The model after this stage, with the stage's report added to its history."""
     states, gaussians = target_sizes(stage, data.hours(data.usable, workers.ranks))
+    data = with_speed_copies(data, model, stage.speeds, workers)
     with workers.progress.task(stage.name, len(stage.passes) + 1) as advance:
         trainer = Trainer(model, stage, data, workers)
         _start(trainer, states)
@@ -59,17 +62,11 @@ def run_passes(
 
 def with_report(model: AcousticModel, trainer: Trainer, reports: list[State]) -> AcousticModel:
     """The model with a summary of the trainer's stage added to its history."""
-    stage, data, workers = trainer.stage, trainer.data, trainer.workers
-    summary = {
-        "stage": stage.name,
-        "utterances": int(workers.ranks.sum(len(trainer.utterances))),
-        "hours": data.hours(trainer.utterances, workers.ranks),
-        "states": model.mixtures.senone_count,
-        "gaussians": model.mixtures.gaussian_count,
-        "unaligned": trainer.unaligned_ids(),
-        "passes": reports,
-    }
-    return replace(model, history=(*model.history, summary))
+    ranks = trainer.workers.ranks
+    count, hours = ranks.sum(len(trainer.utterances)), trainer.data.hours(trainer.utterances, ranks)
+    return with_stage(
+        model, trainer.stage.name, int(count), hours, trainer.unaligned_ids(), reports
+    )
 
 
 def _start(trainer: Trainer, states: int) -> None:
@@ -113,7 +110,7 @@ def _finished(trainer: Trainer) -> AcousticModel:
     model = with_general_noise(trainer.model)
     if not trainer.stage.adapts:
         return model
-    trainer.frames = trainer.features.frames
+    trainer.unadapt()
     for _ in range(_FIRST_PASS_UPDATES):
         trainer.update_mixtures()
     return replace(model, unadapted=with_general_noise(trainer.model).mixtures)

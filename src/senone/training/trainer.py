@@ -12,28 +12,28 @@ from senone.errors import NothingUsableError
 from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet
 from senone.features.steps import Step
-from senone.gmm.growth import kmeans, share_out, split, without_starved
+from senone.gmm.growth import OCCUPANCY_POWER, kmeans, share_out, split, without_starved
 from senone.gmm.statistics import ClassFrames, Labels, accumulate, group_by_class
-from senone.gmm.update import UpdateOptions, maximum_likelihood
+from senone.gmm.update import UpdateOptions, maximum_likelihood, variance_floor
 from senone.hmm.search import SearchOptions
 from senone.model.acoustic import AcousticModel
 from senone.model.transcripts import transcribe
 from senone.training.data import TrainingData, global_gaussian
 from senone.training.recipe import Stage
-from senone.transforms.fmllr import FmllrOptions, apply_transforms, estimate_transforms
+from senone.transforms.fmllr import (
+    FmllrOptions,
+    apply_transforms,
+    change_between,
+    estimate_transforms,
+    identity_transforms,
+)
 
-_OCCUPANCY_POWER = 0.25
-"""Mixtures grow with this power of their senone's frames."""
 _MOST_FRAMES_PER_SPEAKER = 15_000
-_SMALLEST_VARIANCE = 1e-8
-"""Keeps a relative floor positive for a feature that never varies."""
 
 
 class Trainer:
     features: FeatureSet
-    """The pipeline's output"""
-    frames: F32
-    """What the mixtures model: those frames, adapted once there are speaker `transforms`"""
+    """What the mixtures model: the pipeline's output, adapted if there are speaker `transforms`"""
     counts_nodes = False
     """Whether alignments also count the visits to each unit in its context"""
 
@@ -51,47 +51,56 @@ class Trainer:
         self._grouped: ClassFrames | None = None
         self._use(data.features(model.pipeline, workers))
 
+    @property
+    def frames(self) -> F32:
+        return self.features.frames
+
     def _use(self, features: FeatureSet) -> None:
-        self.features, self.frames = features, features.frames
+        self.features = features
         self.mean, self.variance = global_gaussian(features, self.utterances, self.workers)
 
     def use_steps(self, steps: tuple[Step, ...]) -> None:
         """Go on with other feature steps, keeping the alignment."""
-        del self.features, self.frames  # so that two sets are never held at once
+        del self.features  # so that two sets are never held at once
         self.model = replace(self.model, pipeline=replace(self.model.pipeline, steps=steps))
         self._use(self.data.features(self.model.pipeline, self.workers))
 
     def rotate(self, steps: tuple[Step, ...], matrix: F64) -> None:
         """`use_steps`, for steps known to give the present features times a square `matrix`."""
         self.model = replace(self.model, pipeline=replace(self.model.pipeline, steps=steps))
-        affine = np.pad(matrix, ((0, 0), (0, 1)))
-        everyone = np.broadcast_to(affine, (self.features.speakers.max() + 1, *affine.shape))
-        self.data.forget_features()
-        self._use(apply_transforms(self.features, everyone, self.workers, out=self.frames))
+        self._transform(matrix @ identity_transforms(self.features))
+        self._use(self.features)
 
     def adapt(self) -> State:
         """Estimate each speaker's transform for the present mixtures and alignment."""
-        first = self.transforms is None
-        options = FmllrOptions(rounds=2 if first else 1, most_frames=_MOST_FRAMES_PER_SPEAKER)
+        applied = identity_transforms(self.features) if self.transforms is None else self.transforms
+        rounds = 2 if self.transforms is None else 1
+        options = FmllrOptions(rounds, most_frames=_MOST_FRAMES_PER_SPEAKER)
         self.transforms = estimate_transforms(
-            self.model.mixtures,
-            self.features,
-            self.speech_labels(),
-            self.workers,
-            options,
-            self.transforms,
+            self.model.mixtures, self.features, self.speech_labels(), self.workers, options, applied
         )
-        out = None if first else self.frames
-        self.frames = apply_transforms(self.features, self.transforms, self.workers, out).frames
+        self._transform(change_between(applied, self.transforms))
         return {}
+
+    def unadapt(self) -> None:
+        """Go back to the pipeline's output, keeping the alignment."""
+        if self.transforms is not None:
+            self._transform(change_between(self.transforms, identity_transforms(self.features)))
+            self.transforms = None
+
+    def _transform(self, transforms: F64) -> None:
+        """Change the features in place, which halves the memory."""
+        self.data.forget_features()
+        if self.features is self.data.base:
+            self.features = self.features.select(np.arange(len(self.features)))
+        apply_transforms(self.features, transforms, self.workers)
 
     def speech_labels(self) -> Labels:
         return speech_labels(self.model, self.aligned)
 
     @property
     def variance_floor(self) -> F64:
-        scale = np.ones_like(self.variance) if self.stage.absolute_floor else self.variance
-        return np.maximum(self.stage.variance_floor * scale, _SMALLEST_VARIANCE)
+        return variance_floor(self.variance, self.stage.variance_floor, self.stage.absolute_floor)
 
     @property
     def update_options(self) -> UpdateOptions:
@@ -185,7 +194,7 @@ class Trainer:
         sizes = share_out(
             mixtures.senone_occupancies,
             gaussians,
-            _OCCUPANCY_POWER,
+            OCCUPANCY_POWER,
             self.stage.least_gaussian_frames,
         )
         if cluster:

@@ -1,0 +1,1 @@
+"""Continuing, adapting and reshaping a model that is already trained."""
