@@ -1,4 +1,4 @@
-"""All that `senone adapt` does: MAP adaptation whose strength is chosen by cross-validation."""
+"""All that `senone adapt` does: MLLR and then MAP, whose strength is chosen by cross-validation."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -22,12 +22,14 @@ from senone.reestimation.series import with_history
 from senone.reestimation.structure import ModelLike, as_model
 from senone.reestimation.trainer import Reestimator, prepare
 from senone.reestimation.update import UpdateRule, updated
+from senone.training.run import unheard_phones
 from senone.transforms.mllr import MeanRegression
 
 _FOLDS = 5
 _BETAS = (3.0, 10.0, 30.0, 100.0)
-_RULE = UpdateRule("map", method=3, update="state")
-_MLLR = True
+_RULE = UpdateRule("map", method=3, update="state", mincount=0)
+_FEWEST_SECONDS = 4.0
+"""With less speech, a held-out gain says too little about the sounds that were not heard."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ def adapt(
 ) -> Adapted:
     """Adapt to the speaker, gender or channel of a transcribed corpus. `channel` counts from 0.
 
-    If held-out data gain nothing, the parameters stay as they were.
+    If there is too little speech, or held-out parts of it gain nothing, the parameters stay as they were.
     """
     check_outputs(output)
     prior = with_words(as_model(model), lexicon)
@@ -67,10 +69,16 @@ def adapt(
         parts = [statistics for statistics, _ in folds]
         total = sum(parts[1:], parts[0])
         gains = _held_out_gains(trainer, folds)
+        heard = replace(prior, mixtures=replace(prior.mixtures, occupancies=total.moments[:, 0]))
+        if unheard := unheard_phones(heard):
+            workers.progress.note(
+                f"Not in this speech, so adapted less well than the rest: {' '.join(unheard)}"
+            )
     before = total.log_likelihood / total.frames
     best = int(gains.sum(axis=0).argmax())
     beta, after, result = None, before, prior
-    if gains[:, best].sum() > 0:
+    most_gain = gains[:, best].sum() > 0 and np.median(gains[:, best]) > 0
+    if most_gain and 3600 * total.hours >= _FEWEST_SECONDS:
         beta, after = _BETAS[best], before + float(gains[:, best].sum()) / total.frames
         result = with_history(*_map(_shifted(prior, total), total, beta), "adapt", total)
     if output is not None:
@@ -115,8 +123,6 @@ def _map(
 
 def _shifted(model: AcousticModel, statistics: Accumulators) -> AcousticModel:
     """With all means moved by MLLR, so that states that were not heard keep up with the rest."""
-    if not _MLLR:
-        return model
 
     def shift(mixtures: Mixtures, moments: F64) -> Mixtures:
         regression = MeanRegression(mixtures, model.speech_senones)

@@ -105,10 +105,11 @@ def map_series(
             workers.progress.note(
                 f"{shared:,} held-out id(s) are also accumulated, which favours a weak prior."
             )
-        scores, stage = [], Passes().stage("map")
+        # Any speaker transforms are the prior's throughout; others would rescale the likelihood.
+        scores, trainer = [], Reestimator(prior, Passes().stage("map"), prepared.data, workers)
         with workers.progress.task("Scoring", len(models) + 1) as advance:
             for candidate in (prior, *models.values()):
-                trainer = Reestimator(candidate, stage, prepared.data, workers)
+                trainer.model = candidate
                 scores.append(float(trainer.align(viterbi=False)["log_likelihood"]))
                 advance(1)
         problems = (*prepared.problems, *trainer.unaligned())

@@ -92,10 +92,10 @@ class Reestimator(Trainer):
         self.gathered: list[Accumulators] = []
         """Of the first pass and of the latest"""
         self.build_graphs()
-        if model.unadapted:
-            adaptation = SpeakerAdaptation(model, self.features, workers)
-            adaptation.learn(self.batches)
-            self.frames = adaptation.features.frames
+        self._plain = self.frames
+        if model.unadapted:  # Adapting overwrites the frames, and both kinds are needed.
+            self.features = self.features.select(np.arange(len(self.features)))
+            SpeakerAdaptation(model, self.features, workers).learn(self.batches)
 
     def gather(self) -> Accumulators:
         """The statistics of the latest alignment, over all ranks."""
@@ -103,8 +103,7 @@ class Reestimator(Trainer):
         statistics = accumulate(model.mixtures, self.frames, self.grouped, workers)
         unadapted = None
         if model.unadapted:  # The same alignment keeps both sets of mixtures about the same sounds.
-            plain = self.features.frames
-            unadapted = accumulate(model.unadapted, plain, self.grouped, workers).moments
+            unadapted = accumulate(model.unadapted, self._plain, self.grouped, workers).moments
         used = np.concatenate(
             [p.batch.utterances[p.log_likelihoods > -np.inf] for p in self.aligned]
         )
