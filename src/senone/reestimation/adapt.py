@@ -58,7 +58,7 @@ def adapt(
 ) -> Adapted:
     """Adapt to the speaker, gender or channel of a transcribed corpus. `channel` counts from 0.
 
-    If there is too little speech, or held-out parts of it gain nothing, the parameters stay as they were.
+    With too little speech, or no gain on held-out parts of it, the parameters stay as they were.
     """
     check_outputs(output)
     prior = with_words(as_model(model), lexicon)

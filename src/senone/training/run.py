@@ -83,7 +83,7 @@ def train_model(
             checkpoint.save(model)
         note(f"{describe_stage(model.history[-1])} ({time.perf_counter() - began:.1f} s)")
 
-    if unheard := _unheard_phones(model):
+    if unheard := unheard_phones(model):
         note(f"Never heard in training, so poorly modelled: {' '.join(unheard)}")
     unaligned = set(model.history[-1]["unaligned"])
     problems += [u.problem(NO_PATH) for u in corpus.utterances if u.id in unaligned]
@@ -102,7 +102,7 @@ def own_share(corpus: Corpus, ranks: Ranks) -> list[Utterance]:
     return [utterance for own in share for utterance in own]
 
 
-def _unheard_phones(model: AcousticModel) -> list[str]:
+def unheard_phones(model: AcousticModel) -> list[str]:
     hmms, occupancies = model.hmms, model.mixtures.senone_occupancies
     speech = np.flatnonzero(units_in_context(model)).tolist()
     return [hmms.units[u].name for u in speech if not occupancies[hmms.senones_of(u)].any()]
