@@ -64,7 +64,7 @@ def left_out_speakers():
 
 def costs(folder):
     heads = "Model", "Gaussians", "Plain pass (s)", "MAP pass (s)", "Ratio", "Ten models, saved (s)"
-    table("The cost of MAP on `fsdd/train`, best of five", *heads)
+    table("The cost of MAP on `fsdd/train`, best of three", *heads)
     trained = senone.train(TRAIN, FSDD / "lexicon.txt").acoustic
     large = split_mixtures(trained, per_state=10_000 // trained.mixtures.senone_count)
     for name, model in (("Default recipe", trained), ("The same, split", large)):
@@ -75,7 +75,7 @@ def costs(folder):
             lambda m=model: reestimate(m, TRAIN, type="map"),
             lambda m=model, s=saved, b=betas: map_series(m, s, beta=b, output=folder),
         )
-        plain, with_prior, ten = np.min([list(map(seconds, tasks)) for _ in range(5)], axis=0)
+        plain, with_prior, ten = np.min([list(map(seconds, tasks)) for _ in range(3)], axis=0)
         figures = (f"{value:.2f}" for value in (plain, with_prior, with_prior / plain, ten))
         row(name, f"{model.mixtures.gaussian_count:,}", *figures)
 

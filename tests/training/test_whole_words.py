@@ -42,7 +42,7 @@ def test_kmeans_and_single_model_training_recover_the_words():
     model = trained(
         segments(0),
         Stage("first", "segments", ["viterbi*4"], pauses=False, gaussians=1),
-        Stage("second", "previous", passes, pauses=False, initialise="kmeans", gaussians=21),
+        Stage("second", "previous", passes, pauses=False, initialise="kmeans", gaussians=18),
     )
     hmms, mixtures = model.hmms, model.mixtures
     assert not mixtures.senone_occupancies[hmms.senones_of(hmms.index["sil"])].any()

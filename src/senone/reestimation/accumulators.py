@@ -16,7 +16,7 @@ from senone.hmm.hmmset import HmmSet
 from senone.hmm.tying import question_width
 from senone.model.acoustic import AcousticModel
 
-ACCUMULATORS_FORMAT = Format("accumulators", version=1)
+ACCUMULATORS_FORMAT = Format("statistics", version=1)
 
 _DIFFERENCES = {
     "features": "another front end or other feature steps",

@@ -163,8 +163,9 @@ def as_paths(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
 
 
 def with_words(model: AcousticModel, lexicon: PathLike | Lexicon | None) -> AcousticModel:
-    is_file = isinstance(lexicon, str | os.PathLike)
-    return with_lexicon(model, read_lexicon(lexicon) if is_file else lexicon)  # type: ignore[arg-type]
+    if lexicon is None or isinstance(lexicon, Lexicon):
+        return with_lexicon(model, lexicon)
+    return with_lexicon(model, read_lexicon(lexicon))
 
 
 def check_outputs(*outputs: PathLike | None) -> None:
