@@ -13,11 +13,12 @@ UNITS = {"default": Shape(3), "down": Shape(4)}
 
 
 def segments(seed, count=30, lengths=(3, 9)):
-    """Each word is a row of levels. A second dimension is 4 or -4 at random."""
+    """Each word is a row of levels. Three more dimensions are all 4 or all -4, at random."""
     random, found = np.random.default_rng(seed), []
     for i, word in enumerate([*LEVELS] * count):
         levels = np.repeat(LEVELS[word], random.integers(*lengths, len(LEVELS[word])))
-        frames = random.normal(np.column_stack([levels, random.choice([-4, 4], len(levels))]), 0.5)
+        modes = random.choice([-4, 4], len(levels))
+        frames = random.normal(np.column_stack([levels, modes, modes, modes]), 0.5)
         source = senone.FeatureArray(np.float32(frames))
         found.append(senone.Utterance(f"u{i:02}", "s", source, word, f"u{i}"))
     return found
@@ -33,7 +34,7 @@ def test_segments_start_from_an_even_division():
     model = trained(utterances, Stage("first", "segments", []))
     frames = np.array([u.source.frames for u in utterances if u.text == "down"])
     own = model.mixtures.starts[model.hmms.senones_of(model.hmms.index["down"])]
-    expected = frames.reshape(-1, 4, 4, 2).mean(axis=(0, 2))
+    expected = frames.reshape(-1, 4, 4, 4).mean(axis=(0, 2))
     np.testing.assert_allclose(model.mixtures.means[own], expected, atol=1e-5)
 
 
@@ -49,7 +50,7 @@ def test_kmeans_and_single_model_training_recover_the_words():
     for word, levels in LEVELS.items():
         for level, state in zip(levels, hmms.senones_of(hmms.index[word]), strict=True):
             means = mixtures.means[mixtures.owners == state]
-            expected = [[level, -4], [level, 4]]
+            expected = [[level, -4, -4, -4], [level, 4, 4, 4]]
             np.testing.assert_allclose(means[np.argsort(means[:, 1])], expected, atol=0.3)
 
 
