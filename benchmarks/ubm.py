@@ -21,6 +21,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from common import CORES, CORPORA, row, table
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_info
 
@@ -34,8 +35,7 @@ from senone.ubm.inputs import list_inputs
 from senone.ubm.loading import Features, Loader
 
 FRAMES, COMPONENTS = 146_268, 1024
-CORES = Workers().jobs
-LIBRI = Path(os.environ["SENONE_CORPORA"]).absolute() / "libri"
+LIBRI = CORPORA / "libri"
 
 
 def timed(function, repeats=1):
@@ -46,16 +46,6 @@ def timed(function, repeats=1):
         result = function()
         seconds.append(time.perf_counter() - start)
     return min(seconds), result
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def table(title, *heads):
-    print(f"\n### {title}\n")
-    row(*heads)
-    row(*["---"] * len(heads))
 
 
 def find(program):

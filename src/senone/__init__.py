@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from senone.decode.errorrates import score as score
     from senone.decode.settings import Settings as Settings
     from senone.errors import SenoneError as SenoneError
+    from senone.features.functions import function_step as function_step
     from senone.ngram.arpa import read_arpa as read_arpa
     from senone.ngram.arpa import write_arpa as write_arpa
     from senone.ngram.kneser_ney import train_lm as train_lm
@@ -39,6 +40,7 @@ _EXPORTS = {
     "decode.errorrates": ["score"],
     "decode.settings": ["Settings"],
     "errors": ["SenoneError"],
+    "features.functions": ["function_step"],
     "ngram.arpa": ["read_arpa", "write_arpa"],
     "ngram.kneser_ney": ["train_lm"],
     "ngram.perplexity": ["perplexity"],

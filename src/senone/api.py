@@ -50,9 +50,9 @@ class Model:
 
     acoustic: AcousticModel
     problems: tuple[Problem, ...] = ()
-    """The inputs that `train` left out, with the reasons. Not saved."""
+    """The inputs that training or adapting left out, with the reasons. Not saved."""
     unknown_words: Counter[str] = field(default_factory=Counter)
-    """The words that `train` took as spoken noise. Not saved."""
+    """The words that it took as spoken noise. Not saved."""
 
     def save(self, path: PathLike) -> None:
         save_model(self.acoustic, path)
@@ -123,6 +123,20 @@ class Model:
         from senone.decode.decoder import decode
 
         return decode(self.acoustic, corpus, lm, **options)
+
+    def reestimate(self, corpus: CorpusLike, **options: Any) -> "Model":
+        """As `senone reestimate`; `senone.reestimation.run.reestimate` has the options."""
+        from senone.reestimation.run import reestimate
+
+        result = reestimate(self.acoustic, corpus, **options)
+        return Model(result.model, result.problems, result.unknown_words)
+
+    def adapt(self, corpus: CorpusLike, **options: Any) -> "Model":
+        """As `senone adapt`; `senone.reestimation.adapt.adapt` has the options."""
+        from senone.reestimation.adapt import adapt
+
+        result = adapt(self.acoustic, corpus, **options)
+        return Model(result.model, result.problems, result.unknown_words)
 
     def __repr__(self) -> str:
         mixtures = self.acoustic.mixtures

@@ -6,10 +6,10 @@ import pytest
 from decode.toy_models import WORDS, random_lm, random_model, spoken
 
 import senone
+from senone.align.times import Clock
 from senone.corpus.utterance import FeatureArray, Utterance
 from senone.decode.decoder import decode
 from senone.decode.errorrates import score
-from senone.align.times import Clock
 from senone.decode.language import as_language
 from senone.decode.lattice import LINK, Lattice
 from senone.decode.recogniser import Recogniser

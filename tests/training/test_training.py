@@ -247,7 +247,7 @@ def test_bad_inputs_are_listed_and_the_rest_is_trained_on(synthetic, tmp_path, c
         assert f"{name}.wav: " in result.err
     assert "too short for its transcript" in result.err
     assert "xyzzy (1)" in result.err
-    assert json.loads(cli("info", tmp_path / "m", "--json").out)["history"][-1]["utterances"] == 41
+    assert json.loads(cli("info", tmp_path / "m", "--json").out)["history"][1]["utterances"] == 41
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])

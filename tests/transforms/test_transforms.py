@@ -12,7 +12,12 @@ from senone.features.featureset import FeatureSet
 from senone.features.stream import FeatureStream
 from senone.gmm.mixtures import Mixtures
 from senone.gmm.statistics import Labels
-from senone.transforms.fmllr import FmllrOptions, apply_transforms, estimate_transforms
+from senone.transforms.fmllr import (
+    FmllrOptions,
+    apply_transforms,
+    estimate_transforms,
+    identity_transforms,
+)
 from senone.transforms.lda import accumulate_scatter, estimate_lda
 from senone.transforms.mllt import completed, deviation_statistics, estimate_rotation
 from senone.transforms.rows import RowStatistics, weighted_scatters
@@ -164,8 +169,16 @@ def test_fmllr_undoes_each_speakers_distortion_and_barely_moves_on_little_speech
         for part in np.split(clean, [20_000, 40_000])
     ]
     features = feature_set(*speakers, np.zeros((3, 5)))
-    transforms = estimate_transforms(mixtures, features, hard(classes), Workers(), FmllrOptions())
-    errors = apply_transforms(features, transforms, Workers()).frames[:40_000] - clean[:40_000]
+    transforms = estimate_transforms(
+        mixtures,
+        features,
+        hard(classes),
+        Workers(),
+        FmllrOptions(prior_frames=100),
+        identity_transforms(features),
+    )
+    apply_transforms(features, transforms, Workers())
+    errors = features.frames[:40_000] - clean[:40_000]
     assert np.abs(errors).mean() < 0.05
     assert np.abs(transforms[2] - np.eye(5, 6)).max() < 0.2
     np.testing.assert_array_equal(transforms[3], np.eye(5, 6))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from senone.align.batches import AlignedBatch, Batch, align_batch
-from senone.arrays import F64
 from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet
 from senone.gmm.mixtures import Mixtures
@@ -17,8 +16,10 @@ from senone.model.acoustic import AcousticModel
 from senone.transforms.fmllr import (
     FmllrOptions,
     apply_transforms,
+    change_between,
     entries_by_speaker,
     estimate_transforms,
+    identity_transforms,
 )
 from senone.transforms.mllr import MeanRegression
 
@@ -36,11 +37,11 @@ class SpeakerAdaptation:
     """The best that is known so far of each speaker, for a model trained with adaptation."""
 
     def __init__(self, model: AcousticModel, features: FeatureSet, workers: Workers) -> None:
-        self._model, self._plain, self._workers = model, features, workers
-        self._transforms: F64 | None = None
+        self._model, self._workers = model, workers
+        self._transforms = identity_transforms(features)
         self._aligned: list[AlignedBatch] = []
         self.features: FeatureSet = features
-        """At first the pipeline's output"""
+        """At first the pipeline's output, which is then overwritten"""
         self.mixtures: Mixtures = model.first_pass
         """What fits `features`"""
 
@@ -56,11 +57,11 @@ class SpeakerAdaptation:
 
         self._aligned = list(workers.map(align, batches, "Adapting"))
         labels = speech_labels(model, self._aligned)
-        out = None if self._transforms is None else frames
+        applied = self._transforms
         self._transforms = estimate_transforms(
-            model.mixtures, self._plain, labels, workers, FmllrOptions(), self._transforms
+            model.mixtures, self.features, labels, workers, FmllrOptions(), applied
         )
-        self.features = apply_transforms(self._plain, self._transforms, workers, out)
+        apply_transforms(self.features, change_between(applied, self._transforms), workers)
         self.mixtures = model.mixtures
 
     def scorers(self) -> Callable[[int], Scorer]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from senone.align.batches import align_batch, make_batches
-from senone.arrays import F64, I64, spread
+from senone.arrays import F64, I64
 from senone.estimation.workers import Workers
 from senone.features.featureset import FeatureSet
 from senone.gmm.scoring import Scorer
@@ -13,7 +13,7 @@ from senone.hmm.search import SearchOptions
 from senone.model.acoustic import AcousticModel
 from senone.model.transcripts import Transcripts
 
-_UTTERANCES_PER_SPEAKER = 20
+_SECONDS_PER_SPEAKER = 30
 
 Judge = Callable[[Scorer, I64], F64]
 """The log-likelihood of each of some utterances under a scorer; -inf if it has none."""
@@ -30,9 +30,7 @@ def by_likeliest_set(
         yield model, utterances
         return
     speakers = features.speakers[utterances]
-    owns = [utterances[speakers == speaker] for speaker in np.unique(speakers)]
-    picks = [own[np.argsort(spread(len(own)))[:_UTTERANCES_PER_SPEAKER]] for own in owns]
-    sample = np.sort(np.concatenate(picks))
+    sample = features.sample_of_speakers(_SECONDS_PER_SPEAKER, utterances)
     models = [model.with_set(one) for one in model.parameter_sets]
     scores = np.array([judge(one.first_pass.scorer, sample) for one in models])
     scores[:, ~np.isfinite(scores).all(axis=0)] = 0

@@ -8,7 +8,6 @@ import numpy as np
 
 from senone.align.adaptation import SpeakerAdaptation
 from senone.align.batches import make_batches
-from senone.arrays import I64, spread
 from senone.corpus.text import Token
 from senone.decode.recogniser import Recogniser
 from senone.decode.settings import Settings
@@ -42,7 +41,10 @@ def adapt_to_guesses(
             beam=max(settings.beam * guess.beam_share, 1),
             max_active=max(round(settings.max_active * guess.active_share), 1),
         )
-        chosen, scorer = _sample(features, guess.seconds_per_speaker), adaptation.mixtures.scorer
+        chosen, scorer = (
+            features.sample_of_speakers(guess.seconds_per_speaker),
+            adaptation.mixtures.scorer,
+        )
         sample = adaptation.features.select(chosen)
         results = recogniser.recognise(sample, scorer, narrow, workers, label=guess.label)
         tokens: list[list[Token]] = [[] for _ in features.utterances]
@@ -53,14 +55,3 @@ def adapt_to_guesses(
         transcripts = transcribe(model, tokens)
         adaptation.learn(make_batches(model.hmms, transcripts, features.offsets, spoken, workers))
     return adaptation.features, adaptation.scorers()
-
-
-def _sample(features: FeatureSet, seconds: float) -> I64:
-    """For each speaker, utterances of about so many seconds, from all over the speaker's own."""
-    heard = np.zeros(features.speakers.max() + 1)
-    chosen = []
-    for u in np.argsort(spread(len(features)), kind="stable"):
-        if heard[features.speakers[u]] < seconds:
-            heard[features.speakers[u]] += features.durations[u]
-            chosen.append(u)
-    return np.sort(chosen)

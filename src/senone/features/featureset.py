@@ -11,7 +11,7 @@ from typing import IO, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from senone.arrays import F32, F64, I32, I64, offsets_of
+from senone.arrays import F32, F64, I32, I64, offsets_of, spread
 from senone.corpus.utterance import Utterance
 from senone.errors import SenoneError
 
@@ -64,6 +64,16 @@ class FeatureSet:
             self.durations[chosen],
             self.recording_durations[chosen],
         )
+
+    def sample_of_speakers(self, seconds: float, among: I64 | None = None) -> I64:
+        """Sorted utterances of about so many seconds a speaker, from all over the speaker's own."""
+        among = np.arange(len(self)) if among is None else among
+        heard, chosen = np.zeros(self.speakers.max() + 1), []
+        for u in among[np.argsort(spread(len(among)), kind="stable")]:
+            if heard[self.speakers[u]] < seconds:
+                heard[self.speakers[u]] += self.durations[u]
+                chosen.append(u)
+        return np.sort(chosen)
 
     def with_frames(self, frames: F32) -> Self:
         """The same utterances with other [N, any dimension] features."""

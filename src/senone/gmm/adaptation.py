@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from senone.arrays import F64
+from senone.arrays import F64, Array
 from senone.gmm.mixtures import Mixtures
 from senone.gmm.statistics import means_and_variances
 from senone.gmm.update import UpdateOptions, UpdateReport, maximum_likelihood
@@ -40,7 +40,8 @@ def maximum_a_posteriori(
     pooled = implied_moments(prior, counts) + moments
     if "mean" not in update:
         means, variances = means_and_variances(pooled)
-        about_prior = replace(prior, variances=variances + (means - prior.means) ** 2)
+        spreads: Array = variances + (means - prior.means) ** 2
+        about_prior = replace(prior, variances=spreads)
         pooled = implied_moments(about_prior, pooled[:, 0])
     estimate, report = maximum_likelihood(prior, pooled, options)
     weights = prior.weights

@@ -4,7 +4,7 @@ Each frame meets only the Gaussians that the mixture's diagonal form preselects 
 are then grouped by Gaussian, so that a matrix stays in the cache for all its frames.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,7 +113,8 @@ def _score_pairs(
         for entry in range(starts[g], starts[g + 1], BLOCK):
             size = min(BLOCK, starts[g + 1] - entry)
             for lane in range(size):
-                set_lane(block, lane, frames, np.uint32(pairs[entry + lane]) // per_frame)
+                row: Any = np.uint32(pairs[entry + lane]) // per_frame
+                set_lane(block, lane, frames, row)
             for d in range(frames.shape[1]):
                 mean = simd.broadcast(scorer.means, g * frames.shape[1] + d)
                 simd.store(block, d * BLOCK, simd.load(block, d * BLOCK) - mean)

@@ -28,9 +28,9 @@ def read_kaldi_ubm(path: PathLike) -> Mixture:
         fields = _fields(data)
         (weights,) = fields[b"<WEIGHTS>"]
         if b"<INV_VARS>" in fields:
-            precisions = fields[b"<INV_VARS>"][0].reshape(len(weights), -1)
+            precisions: Array = fields[b"<INV_VARS>"][0].reshape(len(weights), -1)
             with np.errstate(all="ignore"):
-                means = fields[b"<MEANS_INVVARS>"][0].reshape(precisions.shape) / precisions
+                means: Array = fields[b"<MEANS_INVVARS>"][0].reshape(precisions.shape) / precisions
         else:
             scaled = fields[b"<MEANS_INVCOVARS>"][0].reshape(len(weights), -1)
             triangles = np.array(fields[b"<INV_COVARS>"])
@@ -79,7 +79,8 @@ def write_kaldi_ubm(mixture: Mixture, path: PathLike) -> None:
     """Write the binary form."""
     means = mixture.means.astype(np.float64)
     if isinstance(mixture, FullMixture):
-        name, precisions, log_peaks = b"FullGMM", mixture.precisions, mixture.log_peaks
+        name, precisions = b"FullGMM", mixture.precisions
+        log_peaks: Array = mixture.log_peaks
         scaled = (precisions @ means[:, :, None])[:, :, 0]
         rows, columns = np.tril_indices(mixture.dimension)
         body = [b"<MEANS_INVCOVARS> ", _encoded(b"FM ", scaled.shape, scaled), b"<INV_COVARS> "]

@@ -63,6 +63,7 @@ class Stage:
     passes: Any
     hours: float | None = None
     shortest: bool = False
+    speeds: Any = ()
     pauses: bool = True
 
     states: int | None = None
@@ -90,6 +91,8 @@ class Stage:
     absolute_floor: bool = False
     variance_smoothing: float = 0.0
     least_gaussian_frames: float = 20.0
+
+    if_last: Any = None
 
     def __post_init__(self) -> None:
         what = f"Stage `{self.name}`"
@@ -130,9 +133,23 @@ class Stage:
         if self.passes.count("pronunciations") > 1:
             raise UsageError(f"{what}: `pronunciations` may be learned only once in a stage.")
         _ = self.feature_steps
+        valid = isinstance(self.speeds, list | tuple) and all(
+            isinstance(speed, int | float) and 0.7 <= speed <= 1.3 for speed in self.speeds
+        )
+        require(self, what, "speeds", valid, "a list of numbers from 0.7 to 1.3")
+        if self.speeds and self.is_first:
+            raise UsageError(f"{what}: `speeds` needs a trained model. Give it a later stage.")
+        if self.if_last is not None:
+            self.as_last()
         if self.questions is not None:
             valid = isinstance(self.questions, list) and all(map(_is_words, self.questions))
             require(self, what, "questions", valid, 'lists of phones, like [["M", "N"], ["S"]]')
+
+    def as_last(self) -> "Stage":
+        """As it runs when its model is the result, rather than a step towards one."""
+        changeable = vars(self).keys() - {"name", "start", "if_last"}
+        changes = check_keys(self.if_last or {}, sorted(changeable), f"Stage `{self.name}`")
+        return replace(self, **changes, if_last=None)
 
     @property
     def is_first(self) -> bool:
@@ -190,11 +207,11 @@ class Recipe:
 
     def until(self, name: str | None) -> "Recipe":
         names = [stage.name for stage in self.stages]
-        if name is None:
-            return self
+        name = names[-1] if name is None else name
         if name not in names:
             raise UsageError(f"The recipe has no stage `{name}`. Its stages: {', '.join(names)}.")
-        return replace(self, stages=self.stages[: names.index(name) + 1])
+        *earlier, last = self.stages[: names.index(name) + 1]
+        return replace(self, stages=(*earlier, last.as_last()))
 
     def sized(self, states: int | None, gaussians: int | None) -> "Recipe":
         """With these sizes for the last stage, and for earlier ones in proportion to `size`."""

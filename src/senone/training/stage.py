@@ -18,10 +18,13 @@ from senone.training.starts import start_flat, start_from_trees, units_in_contex
 from senone.training.trainer import Trainer
 
 _FIRST_PASS_UPDATES = 2
+_MOST_OVERSIZE = 10
+"""A stage on a subset is sized for a corpus of at most this many times the subset."""
 
 
 def target_sizes(stage: Stage, hours: float) -> tuple[int, int]:
     """Senones and Gaussians: as the stage gives them, or else from the amount of data."""
+    hours = min(hours, _MOST_OVERSIZE * (stage.hours or hours))
     states = stage.states or round(stage.size * 1000 * hours**0.4)
     gaussians = stage.gaussians or round(stage.size * 5500 * hours**0.6)
     return states, gaussians

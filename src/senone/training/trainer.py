@@ -28,7 +28,7 @@ from senone.transforms.fmllr import (
     identity_transforms,
 )
 
-_MOST_FRAMES_PER_SPEAKER = 15_000
+_MOST_FRAMES_PER_SPEAKER = 10_000
 
 
 class Trainer:
@@ -74,7 +74,7 @@ class Trainer:
     def adapt(self) -> State:
         """Estimate each speaker's transform for the present mixtures and alignment."""
         applied = identity_transforms(self.features) if self.transforms is None else self.transforms
-        rounds = 2 if self.transforms is None else 1
+        rounds = 1
         options = FmllrOptions(rounds, most_frames=_MOST_FRAMES_PER_SPEAKER)
         self.transforms = estimate_transforms(
             self.model.mixtures, self.features, self.speech_labels(), self.workers, options, applied

@@ -7,13 +7,13 @@ import numpy as np
 
 from senone.arrays import F32, F64, I32, I64, Array, offsets_of
 from senone.estimation.workers import Workers
-from senone.features.featureset import FeatureSet, allocate
+from senone.features.featureset import FeatureSet
 from senone.gmm.mixtures import Mixtures
 from senone.gmm.statistics import Labels, gaussian_posteriors, group_by_class
 from senone.transforms.rows import RowStatistics, sparse_product, weighted_scatters
 
 _SWEEPS = 8
-_APPLIED_AT_ONCE = 8192
+_APPLIED_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,10 @@ class FmllrOptions:
     """A speaker with more is sampled evenly."""
 
 
-def identity_transforms(speakers: int, dimension: int) -> F64:
+def identity_transforms(features: FeatureSet) -> F64:
     """[speakers, dimension, dimension + 1]; the last column is added."""
-    return np.tile(np.eye(dimension, dimension + 1), (speakers, 1, 1))
+    dimension = features.dimension
+    return np.tile(np.eye(dimension, dimension + 1), (features.speakers.max() + 1, 1, 1))
 
 
 def estimate_transforms(
@@ -38,11 +39,10 @@ def estimate_transforms(
     labels: Labels,
     workers: Workers,
     options: FmllrOptions,
-    start: F64 | None = None,
+    applied: F64,
 ) -> F64:
-    """A transform for each speaker of the unadapted `features`, given frames' senones."""
+    """Better transforms than the ones `applied` to `features`, given frames' senones."""
     entries = entries_by_speaker(features, labels)
-    start = identity_transforms(len(entries), features.dimension) if start is None else start
     precisions = 1 / mixtures.variances
     table: Array = np.hstack([precisions, mixtures.means * precisions])
     prior = _prior(mixtures, table, options.prior_frames)
@@ -50,11 +50,12 @@ def estimate_transforms(
     def estimate(speaker: int) -> F64:
         own = labels.take(entries[speaker]).thinned(options.most_frames)
         if not len(own.rows):
-            return start[speaker]
-        extended = _with_ones(features.frames[own.rows])
+            return applied[speaker]
+        undoing = np.linalg.inv(_square(applied[speaker])).astype(np.float32)
+        extended = _with_ones(features.frames[own.rows]) @ undoing.T
         own = own._replace(rows=np.arange(len(own.rows), dtype=np.int32))
         grouped = group_by_class([own], mixtures.senone_count)
-        transform = start[speaker]
+        transform = applied[speaker]
         for _ in range(options.rounds):
             adapted = extended @ transform.T.astype(np.float32)
             shares = gaussian_posteriors(mixtures, adapted, grouped)
@@ -70,6 +71,19 @@ def entries_by_speaker(features: FeatureSet, labels: Labels) -> list[I64]:
     speakers = np.repeat(small, np.diff(features.offsets))[labels.rows]
     bounds = offsets_of(np.bincount(speakers, minlength=count))
     return np.split(np.argsort(speakers, kind="stable"), bounds[1:-1])
+
+
+def change_between(applied: F64, wanted: F64) -> F64:
+    """What takes features from one set of transforms to another, so that one copy of them does."""
+    return wanted @ np.linalg.inv(_square(applied))
+
+
+def _square(transforms: F64) -> F64:
+    """With a last row that keeps the constant 1."""
+    size = transforms.shape[-1]
+    square = np.broadcast_to(np.eye(size), (*transforms.shape[:-2], size, size)).copy()
+    square[..., :-1, :] = transforms
+    return square
 
 
 def _with_ones(frames: F32) -> F32:
@@ -99,20 +113,15 @@ def _prior(mixtures: Mixtures, table: F32, frames: float) -> RowStatistics:
     return prior
 
 
-def apply_transforms(
-    features: FeatureSet, transforms: F64, workers: Workers, out: F32 | None = None
-) -> FeatureSet:
-    """The adapted features, written to `out` if given. That may be `features.frames` itself."""
-    frames = features.frames
-    adapted = allocate(*frames.shape) if out is None else out
+def apply_transforms(features: FeatureSet, transforms: F64, workers: Workers) -> None:
+    """Overwrite each speaker's frames."""
 
     def apply(piece: tuple[int, int, int]) -> None:
         speaker, first, stop = piece
-        transform = transforms[speaker].astype(np.float32)
-        np.add(frames[first:stop] @ transform[:, :-1].T, transform[:, -1], out=adapted[first:stop])
+        transform, own = transforms[speaker].astype(np.float32), features.frames[first:stop]
+        np.add(own @ transform[:, :-1].T, transform[:, -1], out=own)
 
     workers.run(apply, _pieces(features.speakers, features.offsets))
-    return features.with_frames(adapted)
 
 
 def _pieces(speakers: I32, offsets: I64) -> list[tuple[int, int, int]]:
