@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 CORPORA = Path(os.environ["SENONE_CORPORA"]).absolute()
 CORES = len(os.sched_getaffinity(0))
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
 
 
 class Run(NamedTuple):

@@ -175,7 +175,10 @@ def test_general_topologies_word_internal_context_and_own_questions_train(synthe
     units = {"a": Shape(5, skips=True), "s": Shape(2), "gap": Shape(1, tee=True, transparent=True)}
     questions = [list("aeiou"), list("mnl"), ["sil"]]
     recipe = with_stages(
-        mono, replace(tri, questions=questions), units=DEFAULT.units | units, cross_word=False
+        mono,
+        replace(tri.as_last(), questions=questions),
+        units=DEFAULT.units | units,
+        cross_word=False,
     )
     senone.train(synthetic.folder, lexicon, recipe=recipe, output=tmp_path / "m")
     model = senone.load(tmp_path / "m")
@@ -191,7 +194,9 @@ def test_general_topologies_word_internal_context_and_own_questions_train(synthe
 @pytest.mark.parametrize("kind", ["mllt", "hlda"])
 def test_a_rotation_pass_raises_its_objective_and_is_saved_in_the_pipeline(synthetic, kind):
     mono, _, lda, _ = DEFAULT.stages
-    recipe = with_stages(mono, replace(lda, lda=20, passes=["fixed", f"{kind}*3", "viterbi*8"]))
+    recipe = with_stages(
+        mono, replace(lda.as_last(), lda=20, passes=["fixed", f"{kind}*3", "viterbi*8"])
+    )
     model = senone.train(synthetic.folder, recipe=recipe)
     passes = model.info()["history"][-1]["passes"]
     assert all(report["objective_after"] > report["objective_before"] for report in passes[1:4])
@@ -209,7 +214,8 @@ def test_pronunciation_and_pause_probabilities_are_learned(synthetic):
     said = " ".join(u.text.lower().strip(".") for u in read_corpus(synthetic.folder).utterances)
     commonest = max(words, key=said.split().count)
     (_, wrong), (_, right) = model.acoustic.lexicon.pronunciations(commonest)
-    assert (wrong, right) == (pytest.approx(1 / (1 + said.split().count(commonest))), 1)
+    uses = 3 * said.split().count(commonest)  # at three speeds
+    assert (wrong, right) == (pytest.approx(1 / (1 + uses)), 1)
     gaps = np.concatenate(
         [
             np.array([p[:2] for p in ps])[1:, 0] - [p.end for p in ps[:-1]]

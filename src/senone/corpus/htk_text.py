@@ -3,11 +3,15 @@
 import re
 
 _STRING = re.compile(r""" "((?:\\.|[^"\\])*)" | '((?:\\.|[^'\\])*)'(?!\S) | (\S+) """, re.VERBOSE)
+_SYNTAX = re.compile(r"""["'\\]""")
 _ESCAPE = re.compile(r"((?:\\[0-3][0-7]{2})+)|\\(.)")
 
 
 def htk_strings(line: str) -> list[str]:
     """A line's fields, unquoted. HTK writes each byte beyond ASCII as three octal digits."""
+
+    if not _SYNTAX.search(line):
+        return line.split()
 
     def unescaped(match: re.Match[str]) -> str:
         octal = (match[1] or "").split("\\")[1:]

@@ -74,7 +74,7 @@ def begin_block(scorer: Scorer, cache: ScoreCache, frames: F32, first: int, stop
 
 @helper
 def set_lane(columns: F32, lane: int, frames: F32, row: int) -> None:
-    for d in range(frames.shape[1]):
+    for d in range(min(len(columns), frames.shape[1])):
         columns[d, np.uintp(lane)] = frames[np.uintp(row), d]
 
 

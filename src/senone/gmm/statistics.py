@@ -97,12 +97,16 @@ def means_and_variances(moments: F64) -> tuple[F64, F64]:
 def accumulate(
     mixtures: Mixtures, frames: F32, grouped: ClassFrames, workers: Workers
 ) -> MixtureStatistics:
-    """Share each senone's frames among its Gaussians.
+    """Share each senone's frames among its Gaussians."""
+    return _gather(mixtures.scorer, frames, grouped, workers)
 
-    Tasks own disjoint senones, so threads fill one array and no order of adding arises.
-    """
-    width, scorer = 1 + 2 * mixtures.dimension, mixtures.scorer
-    moments = simd.aligned_rows(mixtures.gaussian_count, width, np.float64)
+
+def _gather(
+    scorer: Scorer, frames: F32, grouped: ClassFrames, workers: Workers
+) -> MixtureStatistics:
+    """Tasks own disjoint senones, so threads fill one array and no order of adding arises."""
+    width = 1 + 2 * frames.shape[1]
+    moments = simd.aligned_rows(len(scorer.coefficients), width, np.float64)
 
     def work(senones: range) -> float:
         pair = simd.aligned_rows(2, BLOCK, np.float64)
@@ -125,9 +129,10 @@ def accumulate(
 
 def class_moments(frames: F32, grouped: ClassFrames, workers: Workers) -> F64:
     """[classes, 1 + 2 * dimension]: the statistics of one Gaussian per class."""
-    shape = len(grouped.starts) - 1, frames.shape[1]
-    anything = Mixtures.single(np.zeros(shape, np.float32), np.ones(shape, np.float32))
-    return accumulate(anything, frames, grouped, workers).moments
+    count = len(grouped.starts) - 1
+    # A lone Gaussian takes every frame whatever its score, so it needs no dimensions.
+    lone = Scorer(np.arange(count + 1), np.zeros((count, 1), np.float32))
+    return _gather(lone, frames, grouped, workers).moments
 
 
 @helper

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
@@ -123,8 +124,8 @@ def _read_mlf(path: PathLike, text: str) -> dict[str, _Entry]:
         content = content.lstrip("\ufeff").strip()
         if not content or content == _MLF_HEADER:
             continue
-        fields = htk_strings(content)
         if entry is None:
+            fields = htk_strings(content)
             pattern = PureWindowsPath(unicodedata.normalize("NFC", fields[0]))
             parts = (*(p for p in pattern.parent.parts if p != "*"), pattern.stem)
             if len(fields) > 1 or not pattern.suffix or parts in found:
@@ -141,14 +142,9 @@ def _read_mlf(path: PathLike, text: str) -> dict[str, _Entry]:
         elif content == "///":
             alternative = True
         elif not alternative:
-            times = 0
-            while times < min(2, len(fields) - 1) and _NUMBER.fullmatch(fields[times]):
-                times += 1
-            label, *rest = fields[times:]
-            if rest and _NUMBER.fullmatch(content.split()[times + 1]):
-                del rest[0]  # its score
-            if rest:
-                entry.words[len(entry.labels)] = rest[0]
+            label, word = _label_and_word(content)
+            if word is not None:
+                entry.words[len(entry.labels)] = word
             entry.labels.append(label)
     if entry is not None:
         raise SenoneError(
@@ -157,6 +153,17 @@ def _read_mlf(path: PathLike, text: str) -> dict[str, _Entry]:
         )
     stems = Counter(parts[-1] for parts in found)
     return {p[-1] if stems[p[-1]] == 1 else "/".join(p): entry for p, entry in found.items()}
+
+
+@lru_cache(4096)
+def _label_and_word(line: str) -> tuple[str, str | None]:
+    fields, times = htk_strings(line), 0
+    while times < min(2, len(fields) - 1) and _NUMBER.fullmatch(fields[times]):
+        times += 1
+    label, *rest = fields[times:]
+    if rest and _NUMBER.fullmatch(line.split()[times + 1]):
+        del rest[0]  # its score
+    return label, rest[0] if rest else None
 
 
 def _names_models(entries: dict[str, _Entry], model: AcousticModel) -> bool:

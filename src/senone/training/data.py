@@ -40,6 +40,10 @@ class TrainingData:
     def forget_features(self) -> None:
         self._latest = None
 
+    def drop_base_frames(self) -> None:
+        """Save their memory, when no more features will be computed from them."""
+        self.base = self.base.with_frames(np.empty((len(self.base.frames), 0), np.float32))
+
     def hours(self, utterances: I64, ranks: Ranks) -> float:
         return float(ranks.sum(self.base.durations[utterances].sum())) / 3600
 

@@ -122,9 +122,7 @@ class Stage:
             raise UsageError(f"{what}: the first pass must align: `baum-welch` or `viterbi`.")
         if self.start != "tree" and (self.steps is not None or self.lda is not None):
             raise UsageError(f'{what}: new features need new trees. Set `start = "tree"`.')
-        if self.adapts and (
-            self.lda or self.steps is not None or {"mllt", "hlda"} & {*self.passes}
-        ):
+        if self.adapts and self.changes_features:
             raise UsageError(f"{what}: `fmllr` needs settled features. Give it a stage of its own.")
         if self.adapts and self.is_first:
             raise UsageError(f"{what}: `fmllr` needs a trained model. Give it a later stage.")
@@ -159,6 +157,10 @@ class Stage:
     @property
     def adapts(self) -> bool:
         return "fmllr" in self.passes
+
+    @property
+    def changes_features(self) -> bool:
+        return bool(self.lda or self.steps is not None or {"mllt", "hlda"} & {*self.passes})
 
     @property
     def feature_steps(self) -> tuple[Step, ...]:

@@ -35,9 +35,11 @@ def run_stage(
 ) -> AcousticModel:
     """The model after this stage, with the stage's report added to its history."""
     states, gaussians = target_sizes(stage, data.hours(data.usable, workers.ranks))
-    data = with_speed_copies(data, model, stage.speeds, workers)
+    enlarged = with_speed_copies(data, model, stage.speeds, workers)
     with workers.progress.task(stage.name, len(stage.passes) + 1) as advance:
-        trainer = Trainer(model, stage, data, workers)
+        trainer = Trainer(model, stage, enlarged, workers)
+        if enlarged is not data and not stage.changes_features:
+            enlarged.drop_base_frames()
         _start(trainer, states)
         advance(1)
         reports = run_passes(trainer, advance, gaussians)
