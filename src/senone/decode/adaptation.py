@@ -26,7 +26,7 @@ class _Pass(NamedTuple):
     active_share: float
 
 
-_PASSES = (_Pass("First pass", 40, 0.7, 0.25), _Pass("Second pass", 300, 0.8, 0.3))
+_PASSES = (_Pass("First pass", 40, 0.6, 0.2), _Pass("Second pass", 300, 0.68, 0.25))
 
 
 def adapt_to_guesses(

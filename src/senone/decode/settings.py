@@ -15,10 +15,10 @@ class Settings:
     All scores are natural logs, and the beams are differences between such totals.
     """
 
-    lm_weight: float = 13.0
+    lm_weight: float = 12.0
     word_penalty: float = 20.0
-    beam: float = 210.0
-    max_active: int = 8000
+    beam: float = 240.0
+    max_active: int = 10_000
     """About the most HMMs that are kept from one frame to the next"""
     lattice_beam: float = 100.0
 
