@@ -193,3 +193,12 @@ def test_users_text_stays_text(model, clip, tmp_path):
     assert not [cell for cell in cells if cell.startswith(("=", "@"))]
     assert ' "1984"\n' in (tmp_path / "alignment.mlf").read_text()
     assert [label for *_, label in spoken(tiers(tmp_path / "u.TextGrid")["words"])] == typed
+
+
+def test_a_file_beside_its_recording_is_never_replaced(synthetic, model_file, tmp_path, cli):
+    corpus = shutil.copytree(synthetic.folder / "speaker1", tmp_path / "in")
+    assert cli("align", model_file, corpus, "-o", corpus).status == 0
+    (corpus / "speaker1-01.TextGrid").write_text("my corrections")
+    result = cli("align", model_file, corpus, "-o", corpus)
+    assert (result.status, "would be lost" in result.err) == (2, True)
+    assert (corpus / "speaker1-01.TextGrid").read_text() == "my corrections"

@@ -2,6 +2,7 @@
 
 import bisect
 import csv
+import functools
 import io
 import json
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +12,7 @@ from senone.align import states_file
 from senone.align.alignment import Alignment, Interval
 from senone.align.times import ctm_text
 from senone.corpus.htk_text import htk_string
+from senone.corpus.utterance import Recording, Source, StoredFeatures
 from senone.errors import UsageError
 from senone.files import PathLike, atomic_path, write_text
 from senone.progress import Progress
@@ -34,10 +36,25 @@ def write_alignments(
     if format == "mlf":
         write_text(Path(folder, _MLF_NAME), _mlf(recordings))
         return
-    with (progress or Progress()).task("Writing", len(recordings)) as advance:
-        for output, members in recordings.items():
-            _WRITERS[format](members, Path(folder, output))
+    files = [
+        (writer, members, Path(folder, output + suffix))
+        for output, members in recordings.items()
+        for suffix, writer in _WRITERS[format].items()
+    ]
+    for _, members, path in files:
+        _check_not_input(path, members[0].utterance.source)
+    with (progress or Progress()).task("Writing", len(files)) as advance:
+        for writer, members, path in files:
+            writer(members, path)
             advance(1)
+
+
+def _check_not_input(path: Path, source: Source) -> None:
+    """A file beside its recording may be the transcript, or somebody's corrections."""
+    if not isinstance(source, Recording | StoredFeatures):
+        return
+    if path.exists() and path.parent.samefile(source.path.parent):
+        raise UsageError(f"{path}: is in the corpus, and would be lost. Choose another folder.")
 
 
 def write_textgrid(alignments: Sequence[Alignment], path: PathLike) -> None:
@@ -68,22 +85,17 @@ def _tracks(alignments: Sequence[Alignment]) -> dict[str, list[Alignment]]:
     return tracks
 
 
-def _named(stem: Path, suffix: str) -> Path:
-    return stem.with_name(stem.name + suffix)
+def _write_ctm(alignments: Sequence[Alignment], path: Path, tier: str) -> None:
+    spoken = (
+        (alignment.utterance, start, end, label, None)
+        for alignment in alignments
+        for start, end, label in getattr(alignment, tier)
+        if label
+    )
+    write_text(path, ctm_text(spoken))
 
 
-def _write_ctm(alignments: Sequence[Alignment], stem: Path) -> None:
-    for suffix, tier in ((".ctm", "words"), (".phones.ctm", "phones")):
-        spoken = (
-            (a.utterance, start, end, label, None)
-            for a in alignments
-            for start, end, label in getattr(a, tier)
-            if label
-        )
-        write_text(_named(stem, suffix), ctm_text(spoken))
-
-
-def _write_json(alignments: Sequence[Alignment], stem: Path) -> None:
+def _write_json(alignments: Sequence[Alignment], path: Path) -> None:
     utterances = [
         {
             "id": alignment.utterance.id,
@@ -97,10 +109,10 @@ def _write_json(alignments: Sequence[Alignment], stem: Path) -> None:
         for alignment in alignments
     ]
     document = {"duration": alignments[0].recording_duration, "utterances": utterances}
-    write_text(_named(stem, ".json"), json.dumps(document, ensure_ascii=False) + "\n")
+    write_text(path, json.dumps(document, ensure_ascii=False) + "\n")
 
 
-def _write_csv(alignments: Sequence[Alignment], stem: Path) -> None:
+def _write_csv(alignments: Sequence[Alignment], path: Path) -> None:
     rows = (
         (_as_text(a.utterance.id), _as_text(a.utterance.speaker), tier, start, end, _as_text(label))
         for a in alignments
@@ -110,7 +122,7 @@ def _write_csv(alignments: Sequence[Alignment], stem: Path) -> None:
     text = io.StringIO()
     header = ("utterance", "speaker", "tier", *Interval._fields)
     csv.writer(text, lineterminator="\n").writerows([header, *rows])
-    write_text(_named(stem, ".csv"), text.getvalue())
+    write_text(path, text.getvalue())
 
 
 def _as_text(cell: str) -> str:
@@ -118,8 +130,8 @@ def _as_text(cell: str) -> str:
     return f"'{cell}" if len(cell) > 1 and cell[0] in "=+-@\t\r" else cell
 
 
-def _write_states(alignments: Sequence[Alignment], stem: Path) -> None:
-    write_text(_named(stem, states_file.SUFFIX), states_file.states_text(alignments))
+def _write_states(alignments: Sequence[Alignment], path: Path) -> None:
+    write_text(path, states_file.states_text(alignments))
 
 
 def _mlf(recordings: dict[str, list[Alignment]]) -> str:
@@ -140,11 +152,15 @@ def _mlf(recordings: dict[str, list[Alignment]]) -> str:
     return "\n".join(lines) + "\n"
 
 
-_WRITERS: dict[str, Callable[[Sequence[Alignment], Path], None]] = {
-    "textgrid": lambda alignments, stem: write_textgrid(alignments, _named(stem, ".TextGrid")),
-    "ctm": _write_ctm,
-    "json": _write_json,
-    "csv": _write_csv,
-    "states": _write_states,
+# Each format's suffixes, and what writes each.
+_WRITERS: dict[str, dict[str, Callable[[Sequence[Alignment], Path], None]]] = {
+    "textgrid": {".TextGrid": write_textgrid},
+    "ctm": {
+        ".ctm": functools.partial(_write_ctm, tier="words"),
+        ".phones.ctm": functools.partial(_write_ctm, tier="phones"),
+    },
+    "json": {".json": _write_json},
+    "csv": {".csv": _write_csv},
+    "states": {states_file.SUFFIX: _write_states},
 }
 FORMATS = (*_WRITERS, "mlf")

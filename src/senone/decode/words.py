@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from senone.arrays import I32, I64, Bool
+from senone.arrays import I32, I64, Array, Bool
 from senone.corpus.text import Token, normalise
 from senone.model.acoustic import AcousticModel
 from senone.model.transcripts import spelling_out
@@ -14,6 +14,7 @@ from senone.ngram.model import END, START, UNKNOWN, BackoffModel, find_marker
 
 _MARKERS = (START, END, UNKNOWN)
 _WORDS_SHOWN = 10
+_TIE_BREAK = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +41,31 @@ def match_words(model: AcousticModel, language: BackoffModel, allowed: Bool) -> 
     places = np.fromiter((index.get(key, -1) for key in keys), np.int64, len(keys))
     ids = np.flatnonzero(wanted & (places >= 0))
     vocabulary = vocabulary_of(model, places[ids])
+    uses = np.append(model.word_uses, 0)[places[ids].clip(max=len(model.word_uses))]
+    _settle_homophones(vocabulary, uses, language.arrays.log_prob[ids])
     wanted[ids[np.diff(vocabulary.table.word_starts)[: len(ids)] > 0]] = False
     lacking = np.flatnonzero(wanted)
     lacking = lacking[np.argsort(-language.arrays.log_prob[lacking], kind="stable")]
     return Words(
         model, vocabulary, ids, places[ids], tuple(language.words[i] for i in lacking.tolist())
     )
+
+
+def _settle_homophones(vocabulary: Vocabulary, uses: Array, unigrams: Array) -> None:
+    """Of words that sound alike and that the language model rates alike, favour the commonest.
+
+    Otherwise their chances of a pause would decide, which may always pick the rarest.
+    """
+    table, pauses = vocabulary.table, vocabulary.pause_probabilities
+    rivals = np.flatnonzero(np.isin(unigrams, unigrams[uses > 0]))
+    rivals = rivals[np.argsort(-uses[rivals], kind="stable")]
+    bounds = table.unit_starts[table.word_starts].tolist()
+    commonest: dict[tuple[float, bytes], int] = {}
+    for word, unigram in zip(rivals.tolist(), unigrams[rivals].tolist(), strict=True):
+        sound = table.units[bounds[word] : bounds[word + 1]].tobytes()
+        if (winner := commonest.setdefault((unigram, sound), word)) != word:
+            pauses[word] = pauses[winner]
+            table.log_weights[table.word_starts[word] : table.word_starts[word + 1]] -= _TIE_BREAK
 
 
 def is_marker(word: str) -> bool:

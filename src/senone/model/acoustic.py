@@ -49,6 +49,8 @@ class AcousticModel:
     """The chance of silence between two words."""
     word_pauses: F32 = field(default_factory=lambda: np.empty(0, np.float32))
     """The same after each word of the lexicon, where it was learned. Later words have none."""
+    word_uses: F32 = field(default_factory=lambda: np.empty(0, np.float32))
+    """How often each of those words was spoken in training."""
     unadapted: Mixtures | None = None
     """If set, `mixtures` are for features adapted to the speaker, and these for the first pass."""
     history: tuple[State, ...] = field(default=())
@@ -84,6 +86,7 @@ class AcousticModel:
             "noise": self.noise,
             "pause_probability": self.pause_probability,
             "word_pauses": self.word_pauses,
+            "word_uses": self.word_uses,
             "unadapted": self.unadapted and self.unadapted.to_state(),
             "history": list(self.history),
             "parameter_sets": [one.to_state() for one in self.parameter_sets],
@@ -99,8 +102,9 @@ class AcousticModel:
             state["silence"],
             state["noise"],
             float(state["pause_probability"]),
-            state.get("word_pauses", np.empty(0)).astype(np.float32).ravel(),
-            state.get("unadapted") and Mixtures.from_state(state["unadapted"]),
+            state["word_pauses"].astype(np.float32).ravel(),
+            state["word_uses"].astype(np.float32).ravel(),
+            state["unadapted"] and Mixtures.from_state(state["unadapted"]),
             tuple(state["history"]),
             tuple(map(ParameterSet.from_state, state.get("parameter_sets", ()))),
         )

@@ -32,6 +32,9 @@ def with_speed_copies(
     )
     if not speeds or too_large or front_end.kind == "precomputed":
         return data
+    workers.progress.note(
+        f"Few speakers, so adding copies at speeds {', '.join(map(str, speeds))}."
+    )
     data.forget_features()
     parts, tokens = [data.base], list(data.tokens)
     numbers = {utterance.id: u for u, utterance in enumerate(data.base.utterances)}

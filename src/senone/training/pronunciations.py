@@ -43,6 +43,7 @@ def learn_pronunciations(trainer: Trainer) -> State:
         lexicon=replace(lexicon, probabilities=weights.clip(1e-6).astype(np.float32)),
         pause_probability=float(overall),
         word_pauses=word_pauses.clip(*_PAUSE_LIMITS).astype(np.float32),
+        word_uses=np.bincount(owners, uses).astype(np.float32),
     )
     return {"pause_probability": overall}
 
