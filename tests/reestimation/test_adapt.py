@@ -62,3 +62,13 @@ def test_fifty_digits_halve_the_errors_on_a_new_speaker(corpora):
     before = errors(model.acoustic)
     assert errors(adapt(model.acoustic, own[::9]).model) <= before / 2
     assert errors(adapt(model.acoustic, own[::90]).model) <= before
+
+
+def test_speech_that_lacks_many_phones_moves_only_the_means(corpora):
+    utterances = read_corpus(corpora / "fsdd" / "train").utterances
+    others = [u for u in utterances if u.speaker != "nicolas"][::5]
+    model = senone.train(others, corpora / "fsdd" / "lexicon.txt", until="tri").acoustic
+    few = [u for u in utterances if u.speaker == "nicolas" and u.text in ("ONE", "TWO")][::3]
+    adapted = adapt(model, few).model.mixtures
+    assert np.abs(adapted.means - model.mixtures.means).max() > 0.1
+    np.testing.assert_allclose(adapted.variances, model.mixtures.variances, rtol=0.02)

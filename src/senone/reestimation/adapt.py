@@ -27,6 +27,9 @@ from senone.transforms.mllr import MeanRegression
 
 _FOLDS = 5
 _BETAS = (3.0, 10.0, 30.0, 100.0)
+_MLLR_ALONE = (1e6,)
+_MOST_UNHEARD_SHARE = 0.1
+"""If phones that were not heard make up more of the model's data, MAP would favour the others."""
 _RULE = UpdateRule("map", method=3, update="state", mincount=0)
 _FEWEST_SECONDS = 4.0
 """With less speech, a held-out gain says too little about the sounds that were not heard."""
@@ -68,23 +71,31 @@ def adapt(
         folds, unaligned = _folds(trainer)
         parts = [statistics for statistics, _ in folds]
         total = sum(parts[1:], parts[0])
-        gains = _held_out_gains(trainer, folds)
         heard = replace(prior, mixtures=replace(prior.mixtures, occupancies=total.moments[:, 0]))
         if unheard := unheard_phones(heard):
             workers.progress.note(
                 f"Not in this speech, so adapted less well than the rest: {' '.join(unheard)}"
             )
+        betas = _MLLR_ALONE if _share_of(prior, unheard) > _MOST_UNHEARD_SHARE else _BETAS
+        gains = _held_out_gains(trainer, folds, betas)
     before = total.log_likelihood / total.frames
     best = int(gains.sum(axis=0).argmax())
     beta, after, result = None, before, prior
     most_gain = gains[:, best].sum() > 0 and np.median(gains[:, best]) > 0
     if most_gain and 3600 * total.hours >= _FEWEST_SECONDS:
-        beta, after = _BETAS[best], before + float(gains[:, best].sum()) / total.frames
+        beta, after = betas[best], before + float(gains[:, best].sum()) / total.frames
         result = with_history(*_map(_shifted(prior, total), total, beta), "adapt", total)
     if output is not None:
         save_model(result, output)
     problems = (*prepared.problems, *unaligned)
     return Adapted(result, beta, before, after, problems, prepared.unknown_words)
+
+
+def _share_of(model: AcousticModel, phones: list[str]) -> float:
+    """Of the speech that the model was trained on."""
+    hmms, occupancies = model.hmms, model.mixtures.senone_occupancies
+    own = sum(occupancies[hmms.senones_of(hmms.index[phone])].sum() for phone in phones)
+    return own / max(occupancies[model.speech_senones].sum(), 1)
 
 
 def _folds(trainer: Reestimator) -> tuple[list[tuple[Accumulators, ClassFrames]], list[Problem]]:
@@ -100,15 +111,17 @@ def _folds(trainer: Reestimator) -> tuple[list[tuple[Accumulators, ClassFrames]]
     return folds, unaligned
 
 
-def _held_out_gains(trainer: Reestimator, folds: list[tuple[Accumulators, ClassFrames]]) -> F64:
+def _held_out_gains(
+    trainer: Reestimator, folds: list[tuple[Accumulators, ClassFrames]], betas: tuple[float, ...]
+) -> F64:
     """[folds, betas]: what each fold's log-likelihood gains from adapting on the others."""
     prior, workers = replace(trainer.model, unadapted=None), trainer.workers
-    gains = np.zeros((len(folds), len(_BETAS)))
+    gains = np.zeros((len(folds), len(betas)))
     for number, (held_out, grouped) in enumerate(folds if len(folds) > 1 else ()):
         others = [statistics for statistics, _ in folds if statistics is not held_out]
         rest = sum(others[1:], others[0])
         shifted = _shifted(prior, rest)
-        for place, beta in enumerate(_BETAS):
+        for place, beta in enumerate(betas):
             mixtures = _map(shifted, rest, beta)[0].mixtures
             scored = accumulate(mixtures, trainer.frames, grouped, workers)
             gains[number, place] = scored.log_likelihood - held_out.log_likelihood
