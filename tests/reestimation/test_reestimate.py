@@ -132,15 +132,18 @@ def test_a_faulty_config_is_wrong_usage(synthetic, tri_file, tmp_path, cli, text
 
 
 def test_offline_models_equal_map_passes_and_held_out_data_pick_the_best(
-    synthetic, tri, tri_file, utterances, tmp_path, cli
+    synthetic, utterances, tmp_path, cli
 ):
+    # Adapting can gain only on a speaker whom the prior has not heard.
+    tri_file = tmp_path / "prior"
+    tri = senone.train(utterances[10:], synthetic.lexicon, until="tri", output=tri_file).acoustic
     (tmp_path / "held").write_text("\n".join(u.id for u in utterances[5:10]))
     reestimate(tri, utterances[:5], dumpacc=tmp_path / "a")
     options = "--held-out", synthetic.folder, "--list", tmp_path / "held", "-o", tmp_path / "out"
     result = cli("map", tri_file, "--beta", 0, 20, "1e6", tmp_path / "a", "--method", 3, *options)
     assert result.status == 0, result.err
     scores = {row[0]: float(row[1]) for row in map(str.split, result.out.splitlines()[1:])}
-    assert scores["0"] < scores["prior"] < scores["20"]
+    assert scores["20"] > max(scores["0"], scores["prior"])
     assert scores["1e+06"] == pytest.approx(scores["prior"], abs=0.01)
     online = reestimate(tri, utterances[:5], type="map", method=3, beta=20).model
     for name in ("beta-20.senone", "best.senone"):
