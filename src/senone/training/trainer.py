@@ -74,8 +74,7 @@ class Trainer:
     def adapt(self) -> State:
         """Estimate each speaker's transform for the present mixtures and alignment."""
         applied = identity_transforms(self.features) if self.transforms is None else self.transforms
-        rounds = 1
-        options = FmllrOptions(rounds, most_frames=_MOST_FRAMES_PER_SPEAKER)
+        options = FmllrOptions(rounds=1, most_frames=_MOST_FRAMES_PER_SPEAKER)
         self.transforms = estimate_transforms(
             self.model.mixtures, self.features, self.speech_labels(), self.workers, options, applied
         )
